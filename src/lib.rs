@@ -1,0 +1,1 @@
+//! Traces AMD GPU programs into Perfetto.
