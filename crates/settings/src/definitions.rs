@@ -1,0 +1,143 @@
+//! The table of settings. A new setting is one more entry at the end of this file.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{ENABLE_VARIABLE, OutputPattern, Sources, values, words};
+
+/// What the command, the loader and the manual know of one setting.
+#[derive(Clone, Copy, Debug)]
+pub struct Definition {
+    /// The key in the file, such as `piece_size`.
+    pub name: &'static str,
+    /// What the value is called in a usage line, such as `SIZE`.
+    pub value_name: &'static str,
+    /// The default as a user would type it; empty where there is none.
+    pub default: &'static str,
+    pub help: &'static str,
+    pub(crate) apply: fn(&mut Settings, &str) -> Result<(), String>,
+}
+
+const SWITCH: &str = "on|off";
+
+impl Definition {
+    /// The long flag without its dashes, such as `piece-size`.
+    pub fn flag(&self) -> String {
+        self.name.replace('_', "-")
+    }
+
+    /// The environment variable, such as `ROCSYS_PERFETTO_PIECE_SIZE`.
+    pub fn variable(&self) -> String {
+        format!("{ENABLE_VARIABLE}_{}", self.name.to_uppercase())
+    }
+
+    /// Whether the setting is on or off, so that its flag alone can mean `on`.
+    pub fn is_switch(&self) -> bool {
+        self.value_name == SWITCH
+    }
+}
+
+/// How the tracer reaches ROCm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Auto,
+    Direct,
+}
+
+impl Route {
+    fn parse(text: &str) -> Result<Self, String> {
+        words::choose(text, &[("auto", Self::Auto), ("direct", Self::Direct)])
+    }
+}
+
+macro_rules! settings {
+    ($(
+        $name:ident: $type:ty {
+            value: $value_name:expr,
+            default: $default:expr,
+            parse: $parse:expr,
+            help: $help:literal,
+        }
+    )*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            $(#[doc = $help] pub $name: $type,)*
+            /// Where `rocsys-perfetto run` hears from the processes that it started.
+            pub run_dir: Option<PathBuf>,
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self {
+                    $($name: $parse($default).expect("every default is valid"),)*
+                    run_dir: None,
+                }
+            }
+        }
+
+        pub const DEFINITIONS: &[Definition] = &[$(Definition {
+            name: stringify!($name),
+            value_name: $value_name,
+            default: $default,
+            help: $help,
+            apply: |settings, text| $parse(text).map(|value| settings.$name = value),
+        }),*];
+    };
+}
+
+settings! {
+    output: OutputPattern {
+        value: "PATH",
+        default: crate::output::DEFAULT_NAME,
+        parse: OutputPattern::parse,
+        help: "The trace file, or a folder for it. Takes placeholders such as %rank%",
+    }
+    sources: Sources {
+        value: "LIST",
+        default: "default",
+        parse: Sources::parse,
+        help: "What to record: a list of sources, or +name and -name to change the default list",
+    }
+    route: Route {
+        value: "auto|direct",
+        default: "auto",
+        parse: Route::parse,
+        help: "How the tracer reaches ROCm",
+    }
+    compress: bool {
+        value: SWITCH,
+        default: "on",
+        parse: values::switch,
+        help: "Deflate the trace as it is written",
+    }
+    piece_size: u64 {
+        value: "SIZE",
+        default: "512 MB",
+        parse: |text| values::size(text, "64 KB"),
+        help: "Continue in a new file after about this much uncompressed data (at least 64 KB)",
+    }
+    telemetry_period: Duration {
+        value: "TIME",
+        default: "50 ms",
+        parse: |text| values::time(text, "1 ms"),
+        help: "The time between readings of load, power, clocks and memory (at least 1 ms)",
+    }
+    recovery_dir: PathBuf {
+        value: "FOLDER",
+        default: "/dev/shm",
+        parse: values::path,
+        help: "Where events wait to be written, and outlive a process that is killed",
+    }
+    quiet: bool {
+        value: SWITCH,
+        default: "off",
+        parse: values::switch,
+        help: "Print only problems",
+    }
+    config: Option<PathBuf> {
+        value: "FILE",
+        default: "",
+        parse: values::optional_path,
+        help: "A TOML file that holds any of the other settings",
+    }
+}

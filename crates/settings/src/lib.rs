@@ -1,0 +1,21 @@
+//! The tracer's settings. Each is one entry of the table in `definitions.rs`, and is reached by a
+//! flag, by `ROCSYS_PERFETTO_<NAME>` and by a key in a TOML file, in that order of strength.
+
+mod config_file;
+mod definitions;
+mod error;
+mod load;
+mod manual;
+mod output;
+mod process;
+mod sources;
+mod values;
+mod words;
+
+pub use definitions::{DEFINITIONS, Definition, Route, Settings};
+pub use error::Error;
+pub use load::{ENABLE_VARIABLE, RUN_DIR_VARIABLE, enabled};
+pub use manual::manual;
+pub use output::OutputPattern;
+pub use process::ProcessFacts;
+pub use sources::{Source, Sources};
