@@ -1,0 +1,1 @@
+"""What `./dev` and the tests need to build, run and check the tracer."""

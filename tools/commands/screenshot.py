@@ -1,0 +1,25 @@
+"""Open a trace in the Perfetto UI, save a picture and print the track tree."""
+
+import argparse
+import json
+from pathlib import Path
+
+from tools.ui import open_ui
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="./dev screenshot", description=__doc__)
+    parser.add_argument("trace", type=Path)
+    parser.add_argument("png", type=Path)
+    parser.add_argument("--size", type=int, nargs=2, default=(1500, 1000), metavar=("W", "H"))
+    parser.add_argument("--collapsed", action="store_true", help="leave groups as they open")
+    parser.add_argument("--select", metavar="SQL", help="a query for the `id` of a slice to select")
+    parser.add_argument("--commands", type=json.loads, default=[], help="startup commands, as JSON")
+    options = parser.parse_args(arguments)
+    with open_ui(options.trace, commands=options.commands, size=options.size) as ui:
+        if not options.collapsed:
+            ui.expand_all()
+        if options.select:
+            ui.select(options.select)
+        ui.screenshot(options.png)
+        print(ui.tracks())
