@@ -1,6 +1,5 @@
 """Downloads Debian's packages with the machine's apt, keeping apt's state in the cache."""
 
-import getpass
 import hashlib
 import io
 import os
@@ -19,15 +18,15 @@ from tools.project import ToolError, Word, output_of
 ARCHIVE_KEY = "usr/share/keyrings/debian-archive-trixie-automatic.pgp"
 ARCHIVE_KEY_SHA256 = "8dbd0029697f8c9b009eeb9a153c6536b62ca031fa0a5b4cec74e8d718fccef6"
 
-# The machine's proxy settings apply. Its hooks, pins and installed packages do not.
+# The machine's proxy settings apply. Its hooks, pins and installed packages do not. Under root, apt
+# would download as a user of its own, who cannot write to the cache.
 CONFIG = """
 #clear APT::Update;
 #clear APT::Default-Release;
 #clear APT::Architectures;
 #clear DPkg;
-APT::Update::Error-Mode "any";
 APT::Install-Recommends "false";
-APT::Sandbox::User "{user}";
+APT::Sandbox::User "root";
 Acquire::Languages "none";
 Acquire::Retries "3";
 Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
@@ -40,6 +39,7 @@ Dir::Etc::preferences "/dev/null";
 Dir::Etc::preferencesparts "/dev/null";
 """
 ONLY_SOURCE = """
+APT::Update::Error-Mode "any";
 Dir::Etc::sourcelist "{state}/sources.list";
 Dir::Etc::sourceparts "/dev/null";
 """
@@ -56,7 +56,7 @@ class Apt:
             (state / "sources.list").write_text(source + "\n")
             config += ONLY_SOURCE
         self.state = state
-        (state / "apt.conf").write_text(config.format(state=state, user=getpass.getuser()))
+        (state / "apt.conf").write_text(config.format(state=state))
         self.get("update")
 
     def get(self, *arguments: Word, cwd: Path | None = None) -> None:
@@ -80,9 +80,14 @@ def _mirror() -> str:
     """The machine's own Debian mirror or, on Ubuntu, the one that apt's templates name."""
     if chosen := os.environ.get("DEBIAN_MIRROR", "").strip():
         return chosen
-    uris = output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
-    own = re.search(r"^\S+://(?:[^/]*\.)?debian\.org/debian/$", uris, re.MULTILINE)
-    return own[0] if own else (cached("debian-mirror", None, _find_mirror) / "uri").read_text()
+    targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)"]
+    if labelled := output_of(*targets, "Label: Debian").split():
+        return labelled[0]
+    # Until its first update, as in a container, apt knows its sources only by their addresses.
+    for uri in output_of(*targets, "--no-release-info").split():
+        if uri.endswith(".debian.org/debian/"):
+            return uri
+    return (cached("debian-mirror", None, _find_mirror) / "uri").read_text()
 
 
 def _find_mirror(folder: Path) -> None:
