@@ -53,3 +53,8 @@ extern "C" fn identity_behind(copy: c_int) -> c_int {
 extern "C" fn answer_was_missed() -> c_int {
     hooks::ANSWER.missed().into()
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn take_signals() -> c_int {
+    hooks::SIGNALS.swap(0, Ordering::Relaxed)
+}

@@ -247,6 +247,13 @@ fn threads_load_and_unload_during_and_after_installation() {
 }
 
 #[test]
+fn a_library_is_not_touched_while_another_thread_relocates_it() {
+    one("")
+        .library("libslow.so", "slow.c", "-lone -fno-plt -Wl,-z,now,-z,relro")
+        .run("loading.c", "relocating -rdynamic", ByProgram);
+}
+
+#[test]
 fn a_child_forked_during_a_scan_can_load_libraries() {
     Folder::with_libraries().run("loading.c", "fork", AtStart);
 }

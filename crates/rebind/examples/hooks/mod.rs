@@ -1,4 +1,4 @@
-//! The hooks that the tests observe: each pass through one adds 1000 to the function's result.
+//! The hooks that the tests observe: a pass adds 1000 to `answer`, or is counted in `SIGNALS`.
 
 use rocsys_rebind::{Hook, Library, MAX_COPIES, Real};
 use std::ffi::c_int;
@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 pub static ANSWER: Real<unsafe extern "C" fn() -> c_int> = Real::new();
 static SIGNAL: Real<unsafe extern "C" fn(usize) -> c_int> = Real::new();
+
+pub static SIGNALS: AtomicI32 = AtomicI32::new(0);
 
 /// The variable `identity` of the library behind each replacement of `answer`.
 pub static IDENTITIES: [AtomicI32; MAX_COPIES] = [const { AtomicI32::new(0) }; MAX_COPIES];
@@ -16,8 +18,13 @@ unsafe extern "C" fn answer<const COPY: usize>() -> c_int {
 }
 
 unsafe extern "C" fn signal<const COPY: usize>(condition: usize) -> c_int {
+    // A locked addition would drown the cost of the hook itself in the benchmark.
+    SIGNALS.store(
+        SIGNALS.load(Ordering::Relaxed).wrapping_add(1),
+        Ordering::Relaxed,
+    );
     // SAFETY: this replacement is running, and passes its argument on.
-    1000 + unsafe { SIGNAL.get(COPY)(condition) }
+    unsafe { SIGNAL.get(COPY)(condition) }
 }
 
 pub fn identity(library: &Library) -> Option<c_int> {

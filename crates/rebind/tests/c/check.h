@@ -26,6 +26,7 @@ int answer(void);
 void install_hooks(void) __attribute__((weak));
 void start_listening(void) __attribute__((weak));
 int take_last_heard(void) __attribute__((weak));
+int take_signals(void) __attribute__((weak));
 int identity_behind(int copy) __attribute__((weak));
 int answer_was_missed(void) __attribute__((weak));
 

@@ -35,7 +35,8 @@ __asm__(".symver old_signal, pthread_cond_signal@GLIBC_2.2.5");
 static int allocates(int (*function)(pthread_cond_t *)) {
   pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
   void *first;
-  EQUAL(function(&condition), WRAPPED);
+  EQUAL(function(&condition), 0);
+  EQUAL(take_signals(), 1);
   memcpy(&first, &condition, sizeof first);
   return first != NULL;
 }
@@ -158,6 +159,22 @@ int main(void) {
   install_hooks();
   installed = 1;
   for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+}
+#endif
+
+#ifdef SCENARIO_relocating
+_Atomic int relocating;
+
+static void *open_slow(void *path) { return load(path, RTLD_NOW); }
+
+int main(void) {
+  pthread_t thread;
+  void *slow;
+  pthread_create(&thread, NULL, open_slow, "./libslow.so");
+  while (!relocating) usleep(100);
+  install_hooks();
+  pthread_join(thread, &slow);
+  EQUAL(call_in(slow, "call"), WRAPPED + 1);
 }
 #endif
 
