@@ -22,7 +22,7 @@ static void check(hipError_t status, const char* call) {
   }
 }
 
-constexpr int kBatches = 12;
+constexpr int kBatches = 100;
 constexpr int kSlots = 3;  // batches in flight on one GPU
 constexpr int kSamples = 1 << 21;
 constexpr size_t kBytes = kSamples * sizeof(float);
@@ -105,8 +105,8 @@ class Pipeline {
     hipGraph_t graph;
     CHECK(hipStreamBeginCapture(compute_, hipStreamCaptureModeThreadLocal));
     for (int trip = 0; trip < kRoundTrips; trip++) {
-      smooth<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{2'500'000}, slot.signal, slot.scratch);
-      smooth<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{2'500'000}, slot.scratch, slot.signal);
+      smooth<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{750'000}, slot.signal, slot.scratch);
+      smooth<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{750'000}, slot.scratch, slot.signal);
     }
     CHECK(hipStreamEndCapture(compute_, &graph));
     CHECK(hipGraphInstantiate(&slot.smoothing, graph, nullptr, nullptr, 0));
@@ -126,9 +126,9 @@ class Pipeline {
     CHECK(hipEventRecord(slot.uploaded, upload_));
 
     CHECK(hipStreamWaitEvent(compute_, slot.uploaded, 0));
-    amplify<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{4'000'000}, slot.signal, kGain);
+    amplify<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{1'200'000}, slot.signal, kGain);
     CHECK(hipGraphLaunch(slot.smoothing, compute_));
-    rectify<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{3'000'000}, slot.signal);
+    rectify<<<kBlocks, kBlock, 0, compute_>>>(sim_ns{900'000}, slot.signal);
     CHECK(hipGetLastError());
     CHECK(hipEventRecord(slot.computed, compute_));
 
