@@ -25,7 +25,10 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Given>, Error> {
     };
     let table = DeTable::parse(&text).map_err(|error| {
         let offset = error.span().unwrap_or_default().start;
-        let reason = format!("{} (write key = \"value\")", error.message());
+        // Quoted with escapes, the line shows characters that an editor hides.
+        let line = text.lines().nth(line_of(offset) - 1).unwrap_or_default();
+        let (cause, line) = (error.message(), &line[..line.floor_char_boundary(80)]);
+        let reason = format!("{cause}, in {line:?}; write key = \"value\"");
         bad_file(offset, &reason)
     })?;
 

@@ -189,6 +189,7 @@ fn a_bad_file_is_refused_with_its_line() {
         from_file("\n\nquiet = on"),
         "line 3: string values must be quoted",
     );
+    assert_refused(from_file("quiet =\u{a0}true"), r"quiet =\u{a0}true");
     assert_refused(from_file("[tracer]\nquiet = true"), "no [section]");
     assert_refused(from_file("quiet = true\nQuiet = false"), "different values");
     assert_refused(from_file("config = 'other.toml'"), "cannot name another");
