@@ -7,14 +7,14 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use outline::Outline;
+use outline::{Namespaces, Outline};
 
 /// The most characters in a C++ kernel's label.
 pub const LONGEST_LABEL: usize = 120;
 /// A name up to this long keeps its namespaces.
 const KEPT_WHOLE: usize = 60;
-/// Composable Kernel's names pass the demangler's own limits, which are about 100.
-const DEEPEST_RECURSION: u32 = 1024;
+/// Allows templates 60 deep. An unoptimised demangler takes ten times the stack per level.
+const DEEPEST_RECURSION: u32 = if cfg!(debug_assertions) { 96 } else { 512 };
 /// Back-references let a short symbol stand for a name of any length.
 const LONGEST_DEMANGLED: usize = 256 * 1024;
 
@@ -22,7 +22,7 @@ const LONGEST_DEMANGLED: usize = 256 * 1024;
 /// characters. A label that leaves out template arguments ends in a digest of the symbol, so
 /// different kernels keep different labels. A name that is not mangled stays whole.
 ///
-/// Needs up to 4 MiB of stack.
+/// Call it on a thread with an 8 MiB stack.
 pub fn short_kernel_name(symbol: &str) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
     if !symbol.starts_with("_Z") {
@@ -31,11 +31,10 @@ pub fn short_kernel_name(symbol: &str) -> String {
     let Some(name) = demangle(symbol) else {
         return cut(symbol, symbol);
     };
-    let name = name.replace("(anonymous namespace)::", "");
-    if name.len() <= KEPT_WHOLE && !name.contains('{') {
-        return name;
+    if let Some(label) = prune::whole(&Outline::parse(&name, Namespaces::Keep), KEPT_WHOLE) {
+        return label;
     }
-    let outline = Outline::parse(&name);
+    let outline = Outline::parse(&name, Namespaces::Drop);
     prune::whole(&outline, LONGEST_LABEL).unwrap_or_else(|| {
         let digest = digest(symbol);
         match prune::most_telling(&outline, LONGEST_LABEL - digest.len()) {
@@ -49,7 +48,9 @@ fn demangle(symbol: &str) -> Option<String> {
     let parsing = ParseOptions::default().recursion_limit(DEEPEST_RECURSION);
     let printing = DemangleOptions::new().no_return_type().no_params();
     let printing = printing.recursion_limit(DEEPEST_RECURSION);
-    let parsed = Symbol::new_with_options(symbol.as_bytes(), &parsing).ok()?;
+    // After a dot come the compiler's own suffixes, such as `.intern.<hash>`.
+    let mangled = symbol.split('.').next()?;
+    let parsed = Symbol::new_with_options(mangled.as_bytes(), &parsing).ok()?;
     let mut name = BoundedText(String::new());
     let printed = parsed.structured_demangle(&mut name, &printing);
     // The start of an overlong name still makes a label.

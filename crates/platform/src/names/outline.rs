@@ -1,5 +1,5 @@
 //! Reads a demangled name into a tree of template arguments, less what tells a reader nothing:
-//! namespaces, parameter lists, casts and the call operators around lambdas.
+//! parameter lists, casts, the call operators around lambdas and, if asked, namespaces.
 
 /// The kernel's name, or one argument at any depth.
 #[derive(Default)]
@@ -15,19 +15,30 @@ pub enum Piece {
     List(char, Vec<usize>, char),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Namespaces {
+    Keep,
+    Drop,
+}
+
 /// The nodes in the order written; the first is the kernel's name.
 pub struct Outline {
     pub nodes: Vec<Node>,
     current: usize,
+    namespaces: Namespaces,
 }
 
 impl Outline {
     /// Takes any text: a stray bracket is dropped, and the end closes those still open.
-    pub fn parse(name: &str) -> Self {
-        let name = name.replace("::operator()", "").replace(") const", ")");
+    pub fn parse(name: &str, namespaces: Namespaces) -> Self {
+        let name = name
+            .replace("(anonymous namespace)::", "")
+            .replace("::operator()", "")
+            .replace(") const", ")");
         let mut outline = Self {
             nodes: vec![Node::default()],
             current: 0,
+            namespaces,
         };
         let mut rest = name.as_str();
         while !rest.is_empty() {
@@ -75,6 +86,7 @@ impl Outline {
     fn read_word<'a>(&mut self, word: &str, rest: &'a str) -> &'a str {
         // By convention a scope in lower case is a namespace, and `Force::Functor` needs its class.
         if let Some(inner) = rest.strip_prefix("::")
+            && self.namespaces == Namespaces::Drop
             && !inner.starts_with('{')
             && !word.starts_with(char::is_uppercase)
         {

@@ -35,9 +35,8 @@ pub fn whole(outline: &Outline, room: usize) -> Option<String> {
 /// numbers and the rest. `None` if even the kernel's own name is too long.
 pub fn most_telling(outline: &Outline, room: usize) -> Option<String> {
     let nodes = &outline.nodes;
-    let mut order: Vec<_> = (1..nodes.len())
-        .filter(|i| nodes[*i].depth < room)
-        .collect();
+    let can_show = |index: &usize| nodes[*index].depth < room && !nodes[*index].pieces.is_empty();
+    let mut order: Vec<_> = (1..nodes.len()).filter(can_show).collect();
     order.sort_by_key(|index| nodes[*index].depth);
     let mut seen: HashSet<_> = COMMONPLACE.iter().copied().collect();
     let (names, others): (Vec<_>, Vec<_>) = order.into_iter().partition(|index| {
