@@ -65,6 +65,9 @@ fn write_machine(root: &Folder, machine: &Machine) -> io::Result<()> {
         "../../devices/virtual/kfd/kfd",
         root.at("sys/class/kfd").entry("kfd")?,
     )?;
+    // A card of no vendor. Where there is none at all, ROCm SMI (which RCCL starts) searches on
+    // and on; where it finds AMD's, it leaves a lock for each in /dev/shm.
+    fs::create_dir_all(root.at("sys/class/drm/card0").0)?;
     // libdrm's format: a version, then device, revision and name.
     root.value(
         "amdgpu.ids",

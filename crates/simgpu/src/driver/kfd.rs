@@ -34,6 +34,7 @@ const SVM: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const RUNTIME_ENABLE: u8 = 0x25;
+const EXPORT_IPC_HANDLE: u8 = 0x81;
 
 const QUEUE_SDMA: u32 = 1;
 const QUEUE_AQL: u32 = 2;
@@ -89,6 +90,8 @@ pub unsafe fn ioctl(driver: &Driver, number: u8, argument: *mut c_void) -> io::R
             }
             ACQUIRE_VM | ALLOCATE_QUEUE_GWS | GET_TILE_CONFIG | RUNTIME_ENABLE | SET_CU_MASK => {}
             SET_MEMORY_POLICY | SET_SCRATCH_BACKING | SET_TRAP_HANDLER | SVM | UPDATE_QUEUE => {}
+            // Only AMD's out-of-tree driver has this. RCCL asks for each buffer, and does without.
+            EXPORT_IPC_HANDLE => return Err(io::Error::from_raw_os_error(libc::EINVAL)),
             _ => return super::not_simulated("KFD", number),
         }
     }
