@@ -283,7 +283,7 @@ impl Queue for AqlQueue {
     fn take_turn(&mut self, hardware: &mut Hardware) -> Progress {
         let bus = hardware.memory.bus;
         let read_index = bus.atomic_u64(self.ring.read_index);
-        let first = read_index.load(Relaxed);
+        let (first, submitted_before) = (read_index.load(Relaxed), self.submitted);
         let mut progress = Progress::default();
         for index in (first..).take(PACKETS_PER_TURN) {
             if index >= self.submitted {
@@ -313,6 +313,8 @@ impl Queue for AqlQueue {
             read_index.store(index + 1, Release);
             progress.worked = true;
         }
+        let ran_dry = progress.worked && read_index.load(Relaxed) == self.submitted;
+        progress.expects_more = ran_dry || self.submitted != submitted_before;
         hardware.log.flush();
         for signal in self.finished.drain(..) {
             signal.decrement(hardware);

@@ -53,6 +53,8 @@ struct QueueId {
 #[derive(Clone, Copy, Default)]
 struct Progress {
     worked: bool,
+    /// Whether the host has just submitted work or seen the last of it, and so may soon send more.
+    expects_more: bool,
     /// When work that is under way wants its next turn.
     due: Option<u64>,
 }
@@ -120,6 +122,7 @@ impl Device {
             .map(|queue| queue.take_turn(&mut self.hardware));
         turns.reduce(|a, b| Progress {
             worked: a.worked || b.worked,
+            expects_more: a.expects_more || b.expects_more,
             due: a.due.into_iter().chain(b.due).min(),
         })
     }

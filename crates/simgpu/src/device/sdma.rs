@@ -235,7 +235,7 @@ impl Queue for SdmaQueue {
                     };
                 }
             }
-            progress.worked = true;
+            (progress.worked, progress.expects_more) = (true, true);
         }
         progress
     }

@@ -15,7 +15,7 @@ use crate::clock;
 
 const SPIN_NS: u64 = 20_000;
 const SHORTEST_NAP_NS: u64 = 40_000;
-const LONGEST_NAP_NS: u64 = 1_000_000;
+const LONGEST_NAP_NS: u64 = 2_000_000;
 
 struct Shared {
     device: Mutex<Device>,
@@ -64,18 +64,20 @@ impl Shared {
     fn run(&self) {
         // SAFETY: this only makes the calling thread's sleeps more exact.
         unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1usize) };
-        let mut last_work = 0;
+        let mut quiet_since = 0;
         loop {
             let Some(progress) = self.lock().run() else {
                 thread::park();
                 continue;
             };
             let now = clock::now();
-            if progress.worked {
-                last_work = now;
+            if progress.expects_more {
+                quiet_since = now;
             }
             let until_due = progress.due.map(|due| due.saturating_sub(now));
-            match nap_ns(now - last_work, until_due) {
+            // What one queue has finished may have unblocked another.
+            let until_due = if progress.worked { Some(0) } else { until_due };
+            match nap_ns(now - quiet_since, until_due) {
                 0 if self.callers.load(Ordering::Relaxed) == 0 => hint::spin_loop(),
                 nap => thread::park_timeout(Duration::from_nanos(nap.max(SPIN_NS))),
             }
