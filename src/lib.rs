@@ -1,1 +1,50 @@
 //! Traces AMD GPU programs into Perfetto.
+//!
+//! ```text
+//! sources ─► session ─► ring ─► writer ─► timeline ─► bridge ─► output
+//! ```
+//!
+//! `docs/architecture.md` describes each stage.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("ROCm runs on x86-64 Linux, and so does this tracer");
+
+mod bridge;
+mod os;
+mod output;
+mod record;
+mod ring;
+mod session;
+mod sources;
+mod timeline;
+mod writer;
+
+/// For the library that is preloaded.
+pub mod preload {
+    pub use crate::sources::hsa::on_load;
+
+    use crate::os::{notice, shielded};
+
+    /// Arms the tracer if the environment asks for it. Bad settings leave the program untraced.
+    pub fn arm_from_environment() {
+        let arm = || {
+            if rocsys_settings::enabled()? {
+                crate::sources::arm(rocsys_settings::Settings::load(&[])?);
+            }
+            Ok::<_, rocsys_settings::Error>(())
+        };
+        shielded(|| {
+            arm().map_err(|error| notice::say(format_args!("{error}; the program runs untraced")))
+        });
+    }
+}
+
+/// For the `rocsys-perfetto` command.
+pub mod command {
+    pub use crate::{
+        os::notice::stderr_id,
+        output::{notes::Note, piece_path},
+        timeline::Totals,
+        writer::recovery,
+    };
+}

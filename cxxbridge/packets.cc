@@ -1,0 +1,221 @@
+#include "rocsys-perfetto/cxxbridge/packets.h"
+
+#include "perfetto.h"
+#include "rocsys-perfetto/src/bridge/ffi.rs.h"
+
+namespace rocsys {
+namespace {
+
+using namespace perfetto::protos::pbzero;
+namespace wire = protozero::proto_utils;
+
+constexpr uint32_t kIncrementalClock = 64;  // the first id that is local to a sequence
+
+template <typename Enum>
+constexpr bool same(Enum ours, int theirs) {
+  return static_cast<int>(ours) == theirs;
+}
+static_assert(same(EventKind::Begin, TrackEvent::TYPE_SLICE_BEGIN));
+static_assert(same(EventKind::End, TrackEvent::TYPE_SLICE_END));
+static_assert(same(EventKind::Instant, TrackEvent::TYPE_INSTANT));
+static_assert(same(EventKind::Counter, TrackEvent::TYPE_COUNTER));
+static_assert(same(ValueKind::Bool, DebugAnnotation::kBoolValueFieldNumber));
+static_assert(same(ValueKind::Unsigned, DebugAnnotation::kUintValueFieldNumber));
+static_assert(same(ValueKind::Signed, DebugAnnotation::kIntValueFieldNumber));
+static_assert(same(ValueKind::Pointer, DebugAnnotation::kPointerValueFieldNumber));
+static_assert(same(ValueKind::InternedText, DebugAnnotation::kStringValueIidFieldNumber));
+static_assert(same(InternTable::Category, InternedData::kEventCategoriesFieldNumber));
+static_assert(same(InternTable::EventName, InternedData::kEventNamesFieldNumber));
+static_assert(same(InternTable::AnnotationName, InternedData::kDebugAnnotationNamesFieldNumber));
+static_assert(same(InternTable::AnnotationValue,
+                   InternedData::kDebugAnnotationStringValuesFieldNumber));
+
+// A `Trace` message in a flat buffer. What does not fit is thrown away, and finish() says so.
+class FlatTrace : protozero::ScatteredStreamWriter::Delegate {
+ public:
+  explicit FlatTrace(Target& target) : writer_(this), sequence_(target.sequence) {
+    writer_.Reset({target.bytes.data(), target.bytes.data() + target.bytes.size()});
+    trace_.Reset(&writer_);
+  }
+
+  TracePacket* packet() {
+    auto* packet = trace_.BeginNestedMessage<TracePacket>(1);
+    packet->set_trusted_packet_sequence_id(sequence_);
+    return packet;
+  }
+
+  // A packet that means nothing without the start of its epoch.
+  TracePacket* packet_in_epoch() {
+    auto* result = packet();
+    result->set_sequence_flags(TracePacket::SEQ_NEEDS_INCREMENTAL_STATE);
+    return result;
+  }
+
+  size_t finish() {
+    size_t size = trace_.Finalize();
+    return overflowed_ ? 0 : size;
+  }
+
+ private:
+  protozero::ContiguousMemoryRange GetNewBuffer() override {
+    overflowed_ = true;
+    return {overflow_, overflow_ + sizeof overflow_};
+  }
+
+  protozero::ScatteredStreamWriter writer_;
+  protozero::RootMessage<protozero::Message> trace_;
+  uint32_t sequence_;
+  bool overflowed_ = false;
+  uint8_t overflow_[256];
+};
+
+TracePacketDefaults* set_defaults(TracePacket* packet) {
+  auto* defaults = packet->set_trace_packet_defaults();
+  defaults->set_timestamp_clock_id(kIncrementalClock);
+  return defaults;
+}
+
+double as_double(uint64_t bits) {
+  double value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// Integer annotations are gathered into blocks, which costs half of a nested builder for each.
+void annotate(TrackEvent* event, const Annotation* annotation, const Annotation* end,
+              const char*& text) {
+  constexpr size_t kLongest = 24;
+  uint8_t block[20 * kLongest];
+  uint8_t* out = block;
+  auto append_block = [&] {
+    event->AppendRawProtoBytes(block, out - block);
+    out = block;
+  };
+  for (; annotation != end; ++annotation) {
+    if (annotation->kind == ValueKind::Text || annotation->kind == ValueKind::Double) {
+      append_block();
+      auto* nested = event->add_debug_annotations();
+      nested->set_name_iid(annotation->name);
+      if (annotation->kind == ValueKind::Double) {
+        nested->set_double_value(as_double(annotation->value));
+      } else {
+        nested->set_string_value(text, annotation->value);
+        text += annotation->value;
+      }
+      continue;
+    }
+    if (out + kLongest > block + sizeof block) append_block();
+    *out++ = wire::MakeTagLengthDelimited(TrackEvent::kDebugAnnotationsFieldNumber);
+    uint8_t* length = out++;
+    *out++ = wire::MakeTagVarInt(DebugAnnotation::kNameIidFieldNumber);
+    out = wire::WriteVarInt(annotation->name, out);
+    out = wire::WriteVarInt(wire::MakeTagVarInt(static_cast<uint32_t>(annotation->kind)), out);
+    out = wire::WriteVarInt(annotation->value, out);
+    *length = static_cast<uint8_t>(out - length - 1);
+  }
+  if (out != block) append_block();
+}
+
+}  // namespace
+
+size_t write_epoch_start(Target target) noexcept {
+  FlatTrace trace(target);
+  auto* packet = trace.packet();
+  packet->set_sequence_flags(TracePacket::SEQ_INCREMENTAL_STATE_CLEARED);
+  set_defaults(packet);
+  return trace.finish();
+}
+
+size_t write_clock(Target target, uint64_t boottime_ns) noexcept {
+  FlatTrace trace(target);
+  auto* snapshot = trace.packet_in_epoch()->set_clock_snapshot();
+  auto* boottime = snapshot->add_clocks();
+  boottime->set_clock_id(BUILTIN_CLOCK_BOOTTIME);
+  boottime->set_timestamp(boottime_ns);
+  auto* incremental = snapshot->add_clocks();
+  incremental->set_clock_id(kIncrementalClock);
+  incremental->set_timestamp(boottime_ns);
+  incremental->set_is_incremental(true);
+  return trace.finish();
+}
+
+size_t write_default_track(Target target, uint64_t uuid) noexcept {
+  FlatTrace trace(target);
+  set_defaults(trace.packet_in_epoch())->set_track_event_defaults()->set_track_uuid(uuid);
+  return trace.finish();
+}
+
+size_t write_interned(Target target, InternTable table, uint32_t id, rust::Str text) noexcept {
+  FlatTrace trace(target);
+  // The entries of all four tables have the fields of InternedString.
+  auto* entry = trace.packet_in_epoch()->set_interned_data()->BeginNestedMessage<InternedString>(
+      static_cast<uint32_t>(table));
+  entry->set_iid(id);
+  entry->set_str(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  return trace.finish();
+}
+
+size_t write_track(Target target, const TrackDescription& track) noexcept {
+  FlatTrace trace(target);
+  auto* descriptor = trace.packet()->set_track_descriptor();
+  protozero::ConstChars name{track.name.data(), track.name.size()};
+  descriptor->set_uuid(track.uuid);
+  if (track.kind == TrackKind::Process) {
+    auto* process = descriptor->set_process();
+    process->set_pid(track.pid);
+    process->set_process_name(name);
+  } else if (track.kind == TrackKind::Thread) {
+    auto* thread = descriptor->set_thread();
+    thread->set_pid(track.pid);
+    thread->set_tid(track.tid);
+    thread->set_thread_name(name);
+  } else {
+    descriptor->set_parent_uuid(track.parent);
+    descriptor->set_name(name);
+    descriptor->set_sibling_order_rank(track.rank);
+    if (track.kind == TrackKind::Group) descriptor->set_child_ordering(TrackDescriptor::EXPLICIT);
+    if (track.kind == TrackKind::Counter)
+      descriptor->set_counter()->set_unit_name(track.unit.data(), track.unit.size());
+  }
+  return trace.finish();
+}
+
+size_t write_events(Target target, rust::Slice<const Event> events,
+                    rust::Slice<const Annotation> annotations, rust::Str batch_text) noexcept {
+  FlatTrace trace(target);
+  const char* text = batch_text.data();
+  const Annotation* all = annotations.data();
+  const size_t annotation_count = annotations.size();
+  for (const Event *from = events.data(), *end = from + events.size(); from != end; ++from) {
+    auto* packet = trace.packet_in_epoch();
+    packet->set_timestamp(from->timestamp);
+    if (from->absolute) packet->set_timestamp_clock_id(BUILTIN_CLOCK_BOOTTIME);
+    auto* event = packet->set_track_event();
+    event->set_type(static_cast<TrackEvent::Type>(from->kind));
+    if (from->track) event->set_track_uuid(from->track);
+    if (from->kind == EventKind::Counter) {
+      event->set_double_counter_value(as_double(from->value));
+    } else if (from->kind != EventKind::End) {
+      event->add_category_iids(from->category);
+      if (from->name) {
+        event->set_name_iid(from->name);
+      } else {
+        event->set_name(text, from->name_length);
+        text += from->name_length;
+      }
+      for (uint8_t i = 0; i < from->flows; i++) event->add_flow_ids(from->value + i);
+      if (from->ends_flow) event->add_terminating_flow_ids(from->value);
+    }
+    size_t annotations_end = from + 1 == end ? annotation_count : from[1].first_annotation;
+    annotate(event, all + from->first_annotation, all + annotations_end, text);
+  }
+  return trace.finish();
+}
+
+size_t write_compressed(Target target, rust::Slice<const uint8_t> deflated) noexcept {
+  FlatTrace trace(target);
+  trace.packet()->set_compressed_packets(deflated.data(), deflated.size());
+  return trace.finish();
+}
+
+}  // namespace rocsys

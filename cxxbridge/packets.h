@@ -1,0 +1,23 @@
+// Builds trace packets with the Perfetto SDK. src/bridge/ffi.rs describes each type.
+#pragma once
+
+#include "rust/cxx.h"
+
+namespace rocsys {
+
+struct Annotation;
+struct Event;
+struct Target;
+struct TrackDescription;
+enum class InternTable : uint8_t;
+
+size_t write_epoch_start(Target target) noexcept;
+size_t write_clock(Target target, uint64_t boottime_ns) noexcept;
+size_t write_default_track(Target target, uint64_t uuid) noexcept;
+size_t write_interned(Target target, InternTable table, uint32_t id, rust::Str text) noexcept;
+size_t write_track(Target target, const TrackDescription& track) noexcept;
+size_t write_events(Target target, rust::Slice<const Event> events,
+                    rust::Slice<const Annotation> annotations, rust::Str text) noexcept;
+size_t write_compressed(Target target, rust::Slice<const uint8_t> deflated) noexcept;
+
+}  // namespace rocsys

@@ -1,0 +1,233 @@
+//! Where packets go: appended to the trace file, a deflated chunk at a time.
+
+mod naming;
+pub mod notes;
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    path::PathBuf,
+};
+
+use libdeflater::{CompressionLvl, Compressor};
+use serde::{Deserialize, Serialize};
+
+use crate::bridge::{Packets, ffi};
+pub use naming::piece_path;
+
+/// How far a trace has got. With it, a trace can be cut back to this point and continued.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// The first piece, or the name that is wanted for it until `created`.
+    pub path: OsString,
+    pub created: bool,
+    pub piece: u32,
+    /// Of the present piece: its length, and that of its packets before compression.
+    pub file_bytes: u64,
+    pub packet_bytes: u64,
+    pub written_events: u64,
+    pub lost_events: u64,
+    pub sequence: u32,
+    pub pid: u32,
+    pub piece_size: u64,
+    pub compress: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+pub struct Output {
+    bookmark: Bookmark,
+    /// Without a file, packets are only counted.
+    file: Option<File>,
+    /// After a failure nothing more is written, since later packets build on the lost ones.
+    failure: Option<Error>,
+    deflater: Deflater,
+    on_progress: Box<dyn Fn(&Bookmark)>,
+}
+
+impl Output {
+    /// Counts packets and keeps none.
+    pub fn discarding(bookmark: Bookmark) -> Self {
+        Self {
+            deflater: Deflater::new(bookmark.sequence),
+            bookmark,
+            file: None,
+            failure: None,
+            on_progress: Box::new(|_| ()),
+        }
+    }
+
+    /// Has `observer` told of every chunk, written or not.
+    pub fn observed_by(self, observer: impl Fn(&Bookmark) + 'static) -> Self {
+        let on_progress = Box::new(observer);
+        Self {
+            on_progress,
+            ..self
+        }
+    }
+
+    /// Creates the trace, or cuts it back to the bookmark if it exists.
+    pub fn open(bookmark: Bookmark) -> Result<Self, Error> {
+        let mut output = Self::discarding(bookmark);
+        let opened = if output.bookmark.created {
+            output.reopen()
+        } else {
+            output.create()
+        };
+        opened.map_err(|cause| output.error(cause))?;
+        Ok(output)
+    }
+
+    fn create(&mut self) -> io::Result<()> {
+        let (path, file) = naming::create_first(self.bookmark.path.as_ref(), self.bookmark.pid)?;
+        self.bookmark.path = path.into();
+        self.bookmark.created = true;
+        self.file = Some(file);
+        Ok(())
+    }
+
+    fn reopen(&mut self) -> io::Result<()> {
+        let mut options = File::options();
+        options
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NOFOLLOW);
+        let file = options.open(self.path())?;
+        let length = file.metadata()?.len();
+        if length > 0 && sequence_of(&file)? != Some(self.bookmark.sequence) {
+            return Err(io::Error::other("it is another trace by now"));
+        }
+        if length < self.bookmark.file_bytes {
+            return Err(io::Error::other("it is shorter than its process left it"));
+        }
+        file.set_len(self.bookmark.file_bytes)?;
+        self.file = Some(file);
+        Ok(())
+    }
+
+    pub fn bookmark(&self) -> &Bookmark {
+        &self.bookmark
+    }
+
+    /// The present piece.
+    fn path(&self) -> PathBuf {
+        piece_path(self.bookmark.path.as_ref(), self.bookmark.piece)
+    }
+
+    fn error(&self, cause: io::Error) -> Error {
+        let path = self.path();
+        Error { path, cause }
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    /// Gives the last words of a failed trace their chance. They must start an epoch.
+    pub fn take_failure(&mut self) -> Option<Error> {
+        self.failure.take()
+    }
+
+    /// Appends whole packets, which hold `events` events.
+    pub fn write(&mut self, packets: &[u8], events: u64) {
+        if self.failure.is_none()
+            && let Err(cause) = self.append(packets)
+        {
+            self.failure = Some(self.error(cause));
+        }
+        match self.failure {
+            None => self.bookmark.written_events += events,
+            Some(_) => self.bookmark.lost_events += events,
+        }
+        (self.on_progress)(&self.bookmark);
+    }
+
+    /// Accounts for an event that will never be written.
+    pub fn count_lost(&mut self) {
+        self.bookmark.lost_events += 1;
+    }
+
+    fn append(&mut self, packets: &[u8]) -> io::Result<()> {
+        let Some(file) = &self.file else {
+            return Ok(());
+        };
+        let end = self.bookmark.file_bytes;
+        let bytes = match self.bookmark.compress {
+            true => self.deflater.wrap(packets),
+            false => packets,
+        };
+        file.write_all_at(bytes, end).inspect_err(|_| {
+            // Half a packet would hide any that follow.
+            let _ = file.set_len(end);
+        })?;
+        self.bookmark.file_bytes += bytes.len() as u64;
+        self.bookmark.packet_bytes += packets.len() as u64;
+        Ok(())
+    }
+
+    pub fn piece_is_full(&self) -> bool {
+        self.failure.is_none() && self.bookmark.packet_bytes >= self.bookmark.piece_size
+    }
+
+    pub fn start_next_piece(&mut self) {
+        match naming::create_piece(self.bookmark.path.as_ref(), self.bookmark.piece) {
+            Ok((piece, file)) => {
+                self.bookmark.piece = piece;
+                self.bookmark.file_bytes = 0;
+                self.bookmark.packet_bytes = 0;
+                self.file = Some(file);
+            }
+            Err(cause) => self.failure = Some(self.error(cause)),
+        }
+    }
+}
+
+/// The sequence id that one of our files starts with, which tells it from every other trace.
+pub fn sequence_of(file: impl Read) -> io::Result<Option<u32>> {
+    const PACKET_TAG: u64 = 1 << 3 | 2;
+    const SEQUENCE_TAG: u64 = 10 << 3;
+    let mut start = Vec::new();
+    file.take(16).read_to_end(&mut start)?;
+    let mut fields = protobuf::CodedInputStream::from_bytes(&start);
+    Ok(match [(); 4].map(|()| fields.read_uint64().ok()) {
+        [Some(PACKET_TAG), _, Some(SEQUENCE_TAG), id] => id.and_then(|id| id.try_into().ok()),
+        _ => None,
+    })
+}
+
+struct Deflater {
+    compressor: Compressor,
+    deflated: Vec<u8>,
+    wrapper: Packets,
+}
+
+impl Deflater {
+    fn new(sequence: u32) -> Self {
+        Self {
+            compressor: Compressor::new(CompressionLvl::new(1).expect("1 is a level")),
+            deflated: Vec::new(),
+            wrapper: Packets::new(sequence),
+        }
+    }
+
+    /// One packet that holds all of `packets`.
+    fn wrap(&mut self, packets: &[u8]) -> &[u8] {
+        let bound = self.compressor.zlib_compress_bound(packets.len());
+        if self.deflated.len() < bound {
+            self.deflated.resize(bound, 0);
+        }
+        let length = self.compressor.zlib_compress(packets, &mut self.deflated);
+        let deflated = &self.deflated[..length.expect("the buffer is as long as the bound")];
+        self.wrapper.clear();
+        self.wrapper
+            .append(|to| ffi::write_compressed(to, deflated));
+        self.wrapper.bytes()
+    }
+}

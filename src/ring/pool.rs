@@ -1,0 +1,165 @@
+//! All rings of a process, and the waiting between their producers and the writer.
+
+use std::{
+    fs, io,
+    path::PathBuf,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use super::{
+    Consumer,
+    cursors::{Cursor, Memory, Producer},
+    memory::{Ring, RingFile},
+};
+use crate::{os::Signal, record::Record};
+
+/// The first rings are large, and the rest small, so that a thousand threads stay affordable.
+const LARGE_RINGS: usize = 14;
+const LARGE_RING_BYTES: usize = 1 << 20;
+const SMALL_RING_BYTES: usize = 1 << 18;
+
+/// Nobody waits for a writer that has made no progress for 2 s. The time is counted in naps, not
+/// on a clock, so that a process that was stopped and continued does not give up.
+const NAP: Duration = Duration::from_millis(100);
+const NAPS_OF_PATIENCE: u32 = 20;
+
+#[derive(Default)]
+struct Rings {
+    idle: Vec<Producer<Ring<'static>>>,
+    /// Those that the writer has not fetched yet.
+    consumers: Vec<Consumer<'static>>,
+    all: Vec<Ring<'static>>,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    folder: Option<PathBuf>,
+    rings: Mutex<Rings>,
+    /// Wakes the writer before its time.
+    pub work: Signal,
+    /// The writer has freed words, or has answered a request.
+    pub relief: Signal,
+    heartbeat: AtomicU64,
+    /// One more than the heartbeat at which somebody gave up.
+    stuck_at: AtomicU64,
+    closed: AtomicBool,
+    dropped_outside: AtomicU64,
+}
+
+impl Pool {
+    /// Rings are files in `folder`, if there is one.
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self {
+            folder,
+            ..Self::default()
+        }
+    }
+
+    fn rings(&self) -> MutexGuard<'_, Rings> {
+        self.rings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A ring that an ended thread left, or a new one.
+    pub(super) fn lease(&self) -> io::Result<Producer<Ring<'static>>> {
+        let mut rings = self.rings();
+        if let Some(producer) = rings.idle.pop() {
+            return Ok(producer);
+        }
+        let index = rings.all.len();
+        let bytes = match index {
+            ..LARGE_RINGS => LARGE_RING_BYTES,
+            _ => SMALL_RING_BYTES,
+        };
+        let path = self.folder.as_ref().map(|f| f.join(RingFile::name(index)));
+        let (ring, recoverable) = Ring::create(path.as_deref(), bytes)?;
+        if let Some(folder) = self.folder.as_ref().filter(|_| !recoverable) {
+            // Recovery from the other rings would cut this one's events out of the trace.
+            let _ = fs::remove_dir_all(folder);
+        }
+        // SAFETY: the ring is new, and these are its only producer and consumer.
+        let (producer, consumer) = unsafe { (Producer::new(ring), Consumer::new(ring, 0)) };
+        rings.consumers.extend(consumer);
+        rings.all.push(ring);
+        Ok(producer)
+    }
+
+    pub(super) fn give_back(&self, producer: Producer<Ring<'static>>) {
+        self.rings().idle.push(producer);
+    }
+
+    /// Hands the writer the rings made since it last asked, in order.
+    pub fn fetch_consumers(&self, consumers: &mut Vec<Consumer<'static>>) {
+        consumers.append(&mut self.rings().consumers);
+    }
+
+    /// Counts an event that could not even be offered to a ring.
+    pub fn count_dropped(&self) {
+        self.dropped_outside.fetch_add(1, Relaxed);
+    }
+
+    /// Events that got into no ring.
+    pub fn dropped(&self) -> u64 {
+        let for_want_of_room: u64 = self.rings().all.iter().map(Ring::dropped).sum();
+        for_want_of_room + self.dropped_outside.load(Relaxed)
+    }
+
+    /// Events in words that the writer has not freed. For use when it is stuck and recording has
+    /// ended.
+    pub fn unfreed_events(&self) -> u64 {
+        let count = |ring: &Ring<'static>| {
+            // SAFETY: this consumer frees nothing. Should the writer do so after all, there is no
+            // producer left to overwrite the words.
+            let mut consumer = unsafe { Consumer::new(*ring, ring.tail().load(Relaxed)) }?;
+            let mut events = 0;
+            consumer.look();
+            while let Some(record) = Record::parse(consumer.unread()) {
+                let words = record.words();
+                events += u64::from(record.kind.is_event());
+                consumer.advance(words);
+            }
+            Some(events)
+        };
+        self.rings().all.iter().filter_map(count).sum()
+    }
+
+    /// The writer shows that it is making progress.
+    pub fn beat(&self) {
+        self.heartbeat.fetch_add(1, Relaxed);
+    }
+
+    /// The writer is gone for good.
+    pub fn close(&self) {
+        self.closed.store(true, Relaxed);
+        self.relief.notify();
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.stuck_at.load(Relaxed) == self.heartbeat.load(Relaxed) + 1
+    }
+
+    /// Waits until `done`, for as long as the writer makes progress.
+    pub fn wait_for_writer(&self, mut done: impl FnMut() -> bool) -> bool {
+        let (mut heartbeat, mut naps) = (self.heartbeat.load(Relaxed), 0);
+        loop {
+            let relief = self.relief.count();
+            if done() {
+                return true;
+            }
+            if self.is_stuck() || self.closed.load(Relaxed) {
+                return false;
+            }
+            self.work.notify();
+            naps += u32::from(!self.relief.wait(relief, NAP));
+            let latest = self.heartbeat.load(Relaxed);
+            if latest != heartbeat {
+                (heartbeat, naps) = (latest, 0);
+            } else if naps == NAPS_OF_PATIENCE {
+                self.stuck_at.store(heartbeat + 1, Relaxed);
+            }
+        }
+    }
+}

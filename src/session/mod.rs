@@ -1,0 +1,278 @@
+//! The life of a process's trace: armed at load, started by the first event, ended at exit.
+//!
+//! A process has at most one session. Nothing of it is ever freed, because hooks may run until the
+//! process is gone.
+
+mod gate;
+mod herald;
+mod recorder;
+mod start;
+
+use std::{
+    ffi::{c_int, c_void},
+    fmt::Display,
+    path::PathBuf,
+    ptr,
+    sync::{
+        Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
+
+use rocsys_settings::Settings;
+
+use crate::{
+    os::{Signal, notice, shielded},
+    output::notes::Note,
+    record::{Definition, Kind},
+    ring::Channel,
+    writer::{Control, Phase},
+};
+pub use gate::{is_live, is_recording, set_paused, set_thread_paused};
+pub use recorder::Recorder;
+
+/// How long an exit waits for its last lines to get onto a stderr that takes none.
+const TELLING_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What the sources do when a session starts. A forked child starts one of its own.
+pub struct StartHooks {
+    /// What must be defined before any record.
+    pub prologue: fn() -> Vec<Definition>,
+    /// Starts the sources that have threads.
+    pub started: fn(),
+}
+
+struct Armed {
+    settings: Settings,
+    hooks: StartHooks,
+    /// A relative output path starts from here, wherever the program goes later.
+    first_cwd: Option<PathBuf>,
+}
+
+struct Session {
+    pid: u32,
+    control: &'static Control,
+    ordered: Mutex<Channel>,
+    /// The process is exiting, and the writer is stuck.
+    abandoned: AtomicBool,
+    all_told: AtomicBool,
+    /// The herald has run its errands.
+    told: Signal,
+}
+
+static ARMED: OnceLock<Armed> = OnceLock::new();
+static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
+/// Some thread has set about starting the session. A flag, unlike a lock, is safe to fork.
+static CLAIMED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    fn __cxa_at_quick_exit(handler: extern "C" fn(), library: *mut c_void) -> c_int;
+}
+
+/// Lets the first event start a session. False if the process was armed already.
+pub fn arm(settings: Settings, hooks: StartHooks) -> bool {
+    extern "C" fn at_exit(_: c_int, _: *mut c_void) {
+        end();
+    }
+    extern "C" fn at_quick_exit() {
+        end();
+    }
+    let first_cwd = std::env::current_dir().ok();
+    if ARMED
+        .set(Armed {
+            settings,
+            hooks,
+            first_cwd,
+        })
+        .is_err()
+    {
+        return false;
+    }
+    notice::remember_stderr();
+    // Handlers run last to first. One that is set while libraries load, and belongs to none of
+    // them, runs after all their destructors, so the runtimes' teardown is recorded.
+    // SAFETY: the handlers take what these functions pass, and the library is never unloaded.
+    unsafe {
+        on_exit(at_exit, ptr::null_mut());
+        __cxa_at_quick_exit(at_quick_exit, ptr::null_mut());
+        libc::pthread_atfork(None, None, Some(forget_parent));
+    }
+    gate::open();
+    true
+}
+
+pub fn settings() -> Option<&'static Settings> {
+    ARMED.get().map(|armed| &armed.settings)
+}
+
+/// The session's threads did not come along, and its rings are shared with the parent.
+extern "C" fn forget_parent() {
+    SESSION.store(ptr::null_mut(), SeqCst);
+    CLAIMED.store(false, SeqCst);
+    gate::forget_threads();
+    Recorder::current().forget_parent();
+}
+
+fn started() -> Option<&'static Session> {
+    // SAFETY: the pointer is null or comes from a leaked box.
+    unsafe { SESSION.load(SeqCst).as_ref() }
+}
+
+/// The session, unless the caller is a child of `vfork` or `clone` that only sees its parent's.
+fn own() -> Option<&'static Session> {
+    started().filter(|session| session.pid == std::process::id())
+}
+
+pub fn is_started() -> bool {
+    own().is_some()
+}
+
+/// The session, once the thread that is starting it has finished.
+fn await_start() -> Option<&'static Session> {
+    while started().is_none() && CLAIMED.load(SeqCst) && is_live() {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    started()
+}
+
+fn start_or_await() -> Option<&'static Session> {
+    if is_live() && !CLAIMED.swap(true, SeqCst) {
+        let armed = ARMED.get()?;
+        match shielded(|| start::start(armed)) {
+            Some(Ok(session)) => {
+                SESSION.store(ptr::from_ref(session).cast_mut(), SeqCst);
+                (armed.hooks.started)();
+            }
+            Some(Err(error)) => refuse(format_args!("the tracer cannot start: {error}")),
+            None => refuse("the tracer failed to start"),
+        }
+    }
+    await_start().filter(|_| is_live())
+}
+
+fn open_channel() -> Option<Channel> {
+    Channel::open(&start_or_await()?.control.pool).ok()
+}
+
+#[cold]
+fn count_dropped() {
+    if let Some(session) = started() {
+        session.control.pool.count_dropped();
+    }
+}
+
+/// Writes a record that takes effect in order with those of all threads. False if it was dropped.
+fn write_to(
+    session: fn() -> Option<&'static Session>,
+    kind: Kind,
+    words: &[u64],
+    bytes: impl FnOnce() -> Vec<u8>,
+) -> bool {
+    let write = || Some(session()?.write(kind, words, &bytes()));
+    let written = Recorder::current().exclusively(|_| shielded(write));
+    written == Some(Some(Some(true)))
+}
+
+/// Writes a record of `words` that must come after what other threads have recorded so far.
+pub fn write_ordered(kind: Kind, words: &[u64]) -> bool {
+    write_to(start_or_await, kind, words, Vec::new)
+}
+
+/// Starts the session if need be. False if the definition was dropped.
+pub fn define(definition: &Definition) -> bool {
+    write_to(start_or_await, Kind::Definition, &[], || {
+        definition.encode()
+    })
+}
+
+/// For a definition that the prologue gives to sessions that start later.
+pub fn define_if_started(definition: &Definition) {
+    write_to(await_start, Kind::Definition, &[], || definition.encode());
+}
+
+/// Stops recording in this process, and tells the user why.
+fn refuse(cause: impl Display) {
+    gate::close();
+    tell_refusal(cause);
+}
+
+/// Tells the user, and `run`, why the GPU or all of the process is not recorded.
+pub fn tell_refusal(cause: impl Display) {
+    let cause = cause.to_string();
+    notice::say(&cause);
+    let told = notice::stderr_id();
+    Note::Refused { cause, told }
+        .leave(settings().and_then(|settings| settings.run_dir.as_deref()));
+}
+
+/// Completes the trace. It is safe in a signal handler, and returns in bounded time.
+pub fn end() {
+    let Some(session) = own() else {
+        return;
+    };
+    shielded(|| {
+        let control = session.control;
+        gate::start_ending();
+        control.change(
+            &[Phase::Running, Phase::SealAsked, Phase::Sealed],
+            Phase::EndAsked,
+        );
+        if !control.pool.wait_for_writer(|| control.is(Phase::Ended)) && control.pool.is_stuck() {
+            gate::close();
+            session.abandoned.store(true, SeqCst);
+            control.news.notify();
+        }
+        session.await_herald(|| session.all_told.load(SeqCst));
+    });
+}
+
+/// Completes the trace while `exec` runs, and goes on with it if `exec` returns.
+pub fn sealed<T>(exec: impl FnOnce() -> T) -> T {
+    let Some(session) = own() else {
+        return exec();
+    };
+    let control = session.control;
+    shielded(|| {
+        control.change(&[Phase::Running], Phase::SealAsked);
+        control
+            .pool
+            .wait_for_writer(|| !control.is(Phase::SealAsked));
+        let told = session.told.count();
+        control.news.notify();
+        session.await_herald(|| {
+            control.errands.is_empty() && (session.told.count() != told || control.is(Phase::Ended))
+        });
+    });
+    let result = exec();
+    shielded(|| control.change(&[Phase::SealAsked, Phase::Sealed], Phase::Running));
+    result
+}
+
+impl Session {
+    fn write(&self, kind: Kind, words: &[u64], bytes: &[u8]) -> bool {
+        let mut ordered = self.ordered.lock().unwrap_or_else(PoisonError::into_inner);
+        ordered.write_bytes(kind, words, bytes)
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.load(SeqCst)
+    }
+
+    fn note_all_told(&self) {
+        self.all_told.store(true, SeqCst);
+        self.told.notify();
+    }
+
+    fn await_herald(&self, done: impl Fn() -> bool) {
+        let deadline = Instant::now() + TELLING_PATIENCE;
+        loop {
+            let told = self.told.count();
+            let left = deadline.saturating_duration_since(Instant::now());
+            if done() || !self.told.wait(told, left) {
+                return;
+            }
+        }
+    }
+}

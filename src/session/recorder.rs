@@ -1,0 +1,245 @@
+//! A thread's way into its ring. After its first record, and while the writer keeps up, nothing
+//! here locks, allocates or enters the kernel.
+
+use std::{
+    cell::{Cell, UnsafeCell},
+    ffi::c_void,
+    mem::ManuallyDrop,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering, compiler_fence},
+    },
+};
+
+use zerocopy::IntoBytes;
+
+use super::gate;
+use crate::{
+    os::shielded,
+    record::{Body, CallTag, Kind, MAX_TEXT_BYTES},
+    ring::Channel,
+};
+
+/// A thread takes this many correlation ids at a time.
+const ID_BLOCK: u64 = 1024;
+static NEXT_ID_BLOCK: AtomicU64 = AtomicU64::new(0);
+
+pub struct Recorder {
+    /// Set while the tracer runs on this thread, so that a signal handler or an allocator that
+    /// calls back into it is turned away.
+    busy: Cell<bool>,
+    channel: UnsafeCell<Option<Channel>>,
+    last_id: Cell<u64>,
+    tid: Cell<u32>,
+    /// The program has given the thread a name for the trace.
+    is_named: Cell<bool>,
+}
+
+thread_local! {
+    // It has no destructor, because other destructors may still make traced calls.
+    static RECORDER: ManuallyDrop<Recorder> = const { ManuallyDrop::new(Recorder {
+        busy: Cell::new(false),
+        channel: UnsafeCell::new(None),
+        last_id: Cell::new(0),
+        tid: Cell::new(0),
+        is_named: Cell::new(false),
+    }) };
+}
+
+impl Recorder {
+    #[inline(always)]
+    pub fn current() -> &'static Self {
+        // SAFETY: it lives as long as its thread, and a reference to it cannot leave the thread.
+        RECORDER.with(|recorder| unsafe { &*std::ptr::from_ref::<Self>(recorder) })
+    }
+
+    pub fn tid(&self) -> u32 {
+        if self.tid.get() == 0 {
+            self.tid.set(gate::own_tid());
+        }
+        self.tid.get()
+    }
+
+    /// An id that no other call of this process has. It is never 0.
+    #[inline(always)]
+    pub fn next_correlation(&self) -> u64 {
+        let mut last = self.last_id.get();
+        if last.is_multiple_of(ID_BLOCK) {
+            last = NEXT_ID_BLOCK.fetch_add(ID_BLOCK, Ordering::Relaxed);
+        }
+        self.last_id.set(last + 1);
+        last + 1
+    }
+
+    /// Runs `work` as the tracer, unless the tracer is running on this thread already.
+    #[inline(always)]
+    pub(super) fn exclusively<T>(&self, work: impl FnOnce(&mut Option<Channel>) -> T) -> Option<T> {
+        if self.busy.replace(true) {
+            return None;
+        }
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: only this thread has the recorder, and `busy` keeps it from getting here twice.
+        let result = work(unsafe { &mut *self.channel.get() });
+        compiler_fence(Ordering::SeqCst);
+        self.busy.set(false);
+        Some(result)
+    }
+
+    #[inline(always)]
+    fn with_channel(&self, kind: Kind, write: impl FnOnce(&mut Channel) -> bool) {
+        let offered = self.exclusively(|channel| {
+            if channel.is_none() {
+                self.attach(channel);
+            }
+            channel.as_mut().map(write)
+        });
+        if offered.flatten().is_none() && kind.is_event() {
+            super::count_dropped();
+        }
+    }
+
+    /// Writes a record whose body `fill` provides.
+    #[inline(always)]
+    pub fn write(&self, kind: Kind, tag: u32, words: usize, fill: impl FnOnce(&mut [u64])) {
+        self.with_channel(kind, |channel| channel.write(kind, tag, words, fill));
+    }
+
+    #[inline(always)]
+    pub fn write_words(&self, kind: Kind, tag: u32, words: &[u64]) {
+        self.write(kind, tag, words.len(), |body| body.copy_from_slice(words));
+    }
+
+    #[inline(always)]
+    pub fn write_body<B: Body>(&self, body: &B) {
+        self.write(B::KIND, 0, B::WORDS, |words| {
+            words.as_mut_bytes().copy_from_slice(body.as_bytes())
+        });
+    }
+
+    /// Writes `words` and then text from the program.
+    #[inline]
+    pub fn write_text(&self, kind: Kind, words: &[u64], text: &[u8]) {
+        self.with_channel(kind, |channel| channel.write_bytes(kind, words, cut(text)));
+    }
+
+    /// Begins a call. `fill` provides a word for each parameter.
+    #[inline(always)]
+    pub fn begin(
+        &self,
+        tag: CallTag,
+        correlation: u64,
+        words: usize,
+        fill: impl FnOnce(&mut [u64]),
+    ) {
+        self.write(Kind::Begin, tag.into(), 1 + words, |body| {
+            if let [id, arguments @ ..] = body {
+                *id = correlation;
+                fill(arguments);
+            }
+        });
+    }
+
+    /// Begins a call that has text parameters. `texts` gives each one's place among the `words`,
+    /// in order.
+    pub fn begin_with_texts(
+        &self,
+        tag: CallTag,
+        correlation: u64,
+        words: &[u64],
+        texts: &[(usize, &[u8])],
+    ) {
+        let text_bytes: usize = texts.iter().map(|(_, text)| cut(text).len()).sum();
+        self.begin(
+            tag,
+            correlation,
+            words.len() + text_bytes.div_ceil(8),
+            |body| {
+                let (arguments, rest) = body.split_at_mut(words.len());
+                arguments.copy_from_slice(words);
+                let mut rest = rest.as_mut_bytes();
+                for &(index, text) in texts {
+                    let (place, after) = rest.split_at_mut(cut(text).len());
+                    place.copy_from_slice(cut(text));
+                    (arguments[index], rest) = (place.len() as u64, after);
+                }
+            },
+        );
+    }
+
+    /// Ends the innermost call, with a word for each of its function's results.
+    #[inline(always)]
+    pub fn end(&self, results: &[u64]) {
+        self.write_words(Kind::End, 0, results);
+    }
+
+    /// Names this thread's track.
+    pub fn name_thread(&self, name: &[u8]) {
+        self.is_named.set(true);
+        self.write_text(Kind::Thread, &[self.tid().into()], name);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn attach(&self, channel: &mut Option<Channel>) {
+        shielded(|| {
+            *channel = super::open_channel();
+            self.greet(channel);
+            detach_at_thread_exit();
+        });
+    }
+
+    fn greet(&self, channel: &mut Option<Channel>) {
+        if let Some(channel) = channel {
+            let name = rustix::thread::name().unwrap_or_default();
+            channel.greet(self.tid(), name.into_bytes());
+        }
+    }
+
+    /// Gives the ring back, with the name that the thread has by now.
+    fn detach(&self) {
+        self.exclusively(|channel| {
+            if !self.is_named.get() {
+                self.greet(channel);
+            }
+            channel.take().map(Channel::close)
+        });
+    }
+
+    /// In a forked child, the ring is the parent's and must be left alone.
+    pub(super) fn forget_parent(&self) {
+        self.tid.set(0);
+        self.is_named.set(false);
+        self.exclusively(|channel| std::mem::forget(channel.take()));
+    }
+}
+
+/// Cuts text to the limit, between characters if it is UTF-8.
+#[inline]
+fn cut(text: &[u8]) -> &[u8] {
+    if text.len() <= MAX_TEXT_BYTES {
+        return text;
+    }
+    let starts_character = |&end: &usize| text[end] & 0xc0 != 0x80;
+    let end = (MAX_TEXT_BYTES - 3..=MAX_TEXT_BYTES)
+        .rev()
+        .find(starts_character);
+    &text[..end.unwrap_or(MAX_TEXT_BYTES)]
+}
+
+/// A key's destructor runs after those of C++ and Rust thread-locals, and again if one of the
+/// other keys' destructors makes a traced call.
+fn detach_at_thread_exit() {
+    extern "C" fn detach(_: *mut c_void) {
+        shielded(|| Recorder::current().detach());
+    }
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: the pointer is valid, and the library is never unloaded.
+        (unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0).then_some(key)
+    });
+    if let Some(key) = *key {
+        // SAFETY: the key exists, and its value only has to be other than null.
+        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    }
+}

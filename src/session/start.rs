@@ -1,0 +1,90 @@
+//! Starts a session, on the thread that has the first event. Nothing here touches the trace's
+//! file system, which may hang.
+
+use std::{io, sync::Mutex};
+
+use rocsys_settings::{ProcessFacts, Settings, Source};
+use rustix::{
+    rand::{GetRandomFlags, getrandom},
+    time::ClockId,
+};
+use zerocopy::IntoBytes;
+
+use super::{Armed, Session, gate, herald};
+use crate::{
+    os::{
+        clock::{self, Moment, Timebase},
+        thread,
+    },
+    output::{Bookmark, notes::Note},
+    record::{Definition, Kind, MAX_TEXT_BYTES, Process},
+    ring::{Channel, Pool},
+    timeline::State,
+    writer::{self, Control, Folder},
+};
+
+pub fn start(armed: &'static Armed) -> io::Result<&'static Session> {
+    let settings = &armed.settings;
+    clock::choose_source();
+    let first_moment = Moment::now();
+    let mut facts = ProcessFacts::current();
+    facts.cwd = armed.first_cwd.clone().unwrap_or(facts.cwd);
+    let mut seed = 0_u64;
+    getrandom(seed.as_mut_bytes(), GetRandomFlags::empty())?;
+    // Tracing services number their sequences from 1.
+    let sequence = seed as u32 | 1 << 31;
+
+    let folder = Folder::create(&settings.recovery_dir, sequence).ok();
+    let pool = Pool::new(folder.as_ref().map(|folder| folder.path().into()));
+    let control: &Control = Box::leak(Box::new(Control::new(pool)));
+    let session: &Session = Box::leak(Box::new(Session {
+        pid: facts.pid,
+        control,
+        ordered: Mutex::new(Channel::open(&control.pool)?),
+        abandoned: false.into(),
+        all_told: false.into(),
+        told: Default::default(),
+    }));
+    for definition in about(&facts, settings).chain((armed.hooks.prologue)()) {
+        session.write(Kind::Definition, &[], &definition.encode());
+    }
+
+    let bookmark = Bookmark {
+        path: settings.output.expand(&facts).into(),
+        sequence,
+        pid: facts.pid,
+        piece_size: settings.piece_size,
+        compress: settings.compress,
+        ..Bookmark::default()
+    };
+    let state = State::new(seed, Timebase::new(first_moment, Moment::now()));
+    let start = writer::Start::new(state, bookmark, folder.clone());
+    Note::Started { sequence }.leave(settings.run_dir.as_deref());
+    thread::spawn("rocsys-herald", || herald::run(session))
+        .and_then(|()| {
+            thread::spawn_isolated("rocsys-writer", || writer::run(start, settings, control))
+        })
+        .inspect_err(|_| folder.iter().for_each(Folder::remove))?;
+    Ok(session)
+}
+
+fn about(facts: &ProcessFacts, settings: &Settings) -> impl Iterator<Item = Definition> {
+    let mut command = facts.argv.join(" ");
+    command.truncate(command.floor_char_boundary(MAX_TEXT_BYTES));
+    let process = Definition::Process(Process {
+        pid: facts.pid,
+        name: facts.tag.clone(),
+        command,
+        host: facts.hostname.clone(),
+        sources: settings.sources.to_string(),
+        shows_memory: settings.sources.contains(Source::Memory),
+        realtime_offset_ns: clock::now_ns(ClockId::Realtime)
+            .wrapping_sub(clock::now_ns(ClockId::Boottime)),
+    });
+    let rank = facts.rank.map(|rank| Definition::Rank {
+        rank,
+        ranks: facts.ranks,
+    });
+    let paused = gate::is_paused().then_some(Definition::Paused(true));
+    [Some(process), rank, paused].into_iter().flatten()
+}

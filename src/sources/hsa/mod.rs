@@ -1,0 +1,82 @@
+//! ROCr: its start, which is where the tracer attaches to ROCm, and its table of functions.
+
+mod executables;
+mod memory;
+mod runtime;
+mod table;
+
+use std::{ffi::c_void, sync::Once};
+
+use rocsys_rebind::{Hook, Real};
+
+use super::{agents, hip, libraries};
+use crate::{os::shielded, record::Definition, session};
+pub use executables::take_last_loaded;
+use runtime::{SUCCESS, Status};
+use table::Tables;
+
+static INIT: Real<unsafe extern "C-unwind" fn() -> Status> = Real::new();
+// SAFETY: that is the type of `hsa_init`.
+static HOOKS: [Hook; 1] = [unsafe { Hook::new(c"hsa_init", &INIT, &[init::<0>, init::<1>]) }];
+
+pub fn install() {
+    rocsys_rebind::install(&HOOKS);
+}
+
+/// HIP calls this before its first call can be traced, whenever and however it was loaded.
+unsafe extern "C-unwind" fn init<const COPY: usize>() -> Status {
+    // SAFETY: this replacement is running, and the function takes nothing.
+    let status = unsafe { INIT.get(COPY)() };
+    if session::is_live() {
+        shielded(|| match find_gpu(status) {
+            Ok(()) => {
+                begin();
+                hip::attach();
+            }
+            Err(cause) => {
+                static TOLD: Once = Once::new();
+                TOLD.call_once(|| {
+                    session::tell_refusal(format_args!("no GPU work is traced: {cause}"))
+                });
+            }
+        });
+    }
+    status
+}
+
+fn find_gpu(status: Status) -> Result<(), String> {
+    if status == SUCCESS && agents::all().iter().any(|agent| agent.gpu().is_some()) {
+        return Ok(());
+    }
+    let access = rocsys_platform::agents().and_then(|_| rocsys_platform::check_kfd_access());
+    Err(access.map_or_else(
+        |error| error.to_string(),
+        |()| format!("hsa_init failed with {status:#x}"),
+    ))
+}
+
+/// Starts the session, and tells it what ROCr works with.
+fn begin() {
+    agents::all();
+    session::define(&Definition::Route("direct".into()));
+    session::define(&agents::definition());
+    libraries::announce();
+}
+
+/// Wraps the functions whose effects the trace needs.
+///
+/// # Safety
+/// `tables` is ROCr's `HsaApiTable`, and ROCr is starting.
+pub unsafe fn on_load(tables: *mut c_void) {
+    // SAFETY: as the caller promises.
+    let mut tables = unsafe { Tables::new(tables) };
+    if session::is_live() {
+        shielded(|| {
+            if find_gpu(SUCCESS).is_ok() && runtime::connect(&tables).is_some() {
+                begin();
+                memory::wrap(&mut tables);
+                executables::wrap(&mut tables);
+            }
+        });
+    }
+}

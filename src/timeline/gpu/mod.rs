@@ -1,0 +1,204 @@
+//! GPU work, from its launch until it is drawn or given up on.
+
+mod draw;
+mod graphs;
+mod jobs;
+mod meters;
+mod pending;
+mod projections;
+mod rows;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    canvas::{Canvas, Meter, Row},
+    catalog::Catalog,
+};
+use crate::record::{Collective, Completion, Executing, Launch};
+use graphs::Histories;
+pub use graphs::{Graphs, Node, Replay};
+pub use jobs::Job;
+use meters::Meters;
+pub use pending::{Expected, Pending};
+pub use projections::{ProjectionId, Projections};
+use rows::Rows;
+
+/// With more launches waiting for a record, the older half is given up on.
+const MAX_PENDING: usize = 1 << 16;
+/// Records of one stream can come out of order. A launch that a later one overtook gets this long.
+const OVERTAKEN_GRACE_NS: u64 = 500_000_000;
+/// With more rows than this, those that can get no overlapping work any more are forgotten.
+const MAX_IDLE_ROWS: usize = 1024;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Gpu {
+    pending: FxHashMap<u64, Pending>,
+    /// For a row and a thread, when the latest launch that has a record was made.
+    #[serde(skip)]
+    latest_done: FxHashMap<(Row, u32), u64>,
+    /// The stream behind each of the runtime's queue numbers, for work without a known launch.
+    queue_rows: FxHashMap<(u32, u32), Row>,
+    rows: Rows,
+    pub meters: Meters,
+    pub projections: Projections,
+    pub histories: Histories,
+    /// For an agent and a queue: a symbol, and since when it runs.
+    executing: BTreeMap<(u32, u32), (u32, u64)>,
+    /// Launches and graph kernels that got no record.
+    pub no_record: u64,
+    pub uneven_replays: u64,
+}
+
+impl Gpu {
+    pub fn launch(&mut self, canvas: &mut Canvas, catalog: &Catalog, pending: Pending) {
+        self.meters
+            .change(pending.row.agent, Meter::Queued, pending.ns, 1);
+        self.projections.hold(&pending.projections);
+        if let Some(with_same_id) = self.pending.insert(pending.launch.correlation, pending) {
+            self.settle(canvas, catalog, with_same_id);
+        }
+    }
+
+    pub fn attach(&mut self, correlation: u64, collective: Collective) {
+        if let Some(pending) = self.pending.get_mut(&correlation) {
+            pending.collective = Some(Box::new(collective));
+        }
+    }
+
+    pub fn note_executing(&mut self, ns: u64, now: &Executing) {
+        let queue = (now.agent, now.queue);
+        match now.symbol {
+            0 => self.executing.remove(&queue),
+            symbol => self.executing.insert(queue, (symbol as u32, ns)),
+        };
+    }
+
+    /// Whether a launch is left whose record may be on its way.
+    pub fn awaits_records(&self) -> bool {
+        let awaits = |pending: &Pending| pending.overtaken_ns.is_none() && pending.expects_record();
+        self.pending.values().any(awaits)
+    }
+
+    pub fn complete(&mut self, canvas: &mut Canvas, catalog: &Catalog, completion: &Completion) {
+        let mut pending = self.pending.remove(&completion.correlation);
+        self.draw_work(canvas, catalog, completion, pending.as_mut());
+        let Some(mut pending) = pending else {
+            return;
+        };
+        pending.done_ns = pending.done_ns.max(Some(completion.end_ns));
+        // Only a stream keeps the order of its work, and only for launches from one thread.
+        if pending.launch.target == Launch::STREAM {
+            let latest = self
+                .latest_done
+                .entry((pending.row, pending.tid))
+                .or_default();
+            *latest = pending.ns.max(*latest);
+        }
+        let is_complete = match &pending.expected {
+            Expected::Job(_) => true,
+            Expected::Replay(replay) => replay.is_complete(&catalog.graphs),
+            Expected::Anything => false,
+        };
+        if is_complete {
+            self.settle(canvas, catalog, pending);
+        } else {
+            self.pending.insert(completion.correlation, pending);
+        }
+    }
+
+    /// No more work is expected from this launch.
+    fn settle(&mut self, canvas: &mut Canvas, catalog: &Catalog, pending: Pending) {
+        let left_queue_ns = pending.done_ns.unwrap_or(0).max(pending.ns);
+        self.meters
+            .change(pending.row.agent, Meter::Queued, left_queue_ns, -1);
+        self.projections.release(&pending.projections);
+        let mut missing = 0;
+        if let Some(replay) = pending.replay() {
+            for &lane in &replay.lanes {
+                self.rows
+                    .end_replay(canvas, catalog, pending.launch.correlation, lane);
+            }
+            missing = replay.missing_kernels(&catalog.graphs, &mut self.histories);
+            self.uneven_replays += u64::from(missing > 0 && pending.done_ns.is_some());
+        }
+        if missing > 0 || (pending.done_ns.is_none() && pending.expects_record()) {
+            self.no_record += u64::from(missing.max(1));
+            pending.mark_no_record(canvas, catalog, missing);
+        }
+    }
+
+    /// Gives up on launches that will get no record, and draws what no longer waits for any.
+    pub fn sweep(&mut self, canvas: &mut Canvas, catalog: &mut Catalog, now_ns: u64) {
+        let too_old_ns = self.median_launch_if_crowded();
+        let latest_done = std::mem::take(&mut self.latest_done);
+        self.settle_where(canvas, catalog, |pending| {
+            if latest_done.get(&(pending.row, pending.tid)) > Some(&pending.ns) {
+                pending.overtaken_ns.get_or_insert(now_ns);
+            }
+            let is_given_up = |since_ns| now_ns.saturating_sub(since_ns) > OVERTAKEN_GRACE_NS;
+            pending.ns < too_old_ns || pending.overtaken_ns.is_some_and(is_given_up)
+        });
+        // Walking the table costs by its capacity.
+        self.pending.shrink_to(self.pending.len() * 4 + 4096);
+
+        let oldest_ns = self.pending.values().map(|pending| pending.ns).min();
+        let quiet_until_ns = oldest_ns.unwrap_or(now_ns).saturating_sub(1);
+        self.meters.draw(canvas, catalog, quiet_until_ns);
+        self.projections.draw_complete(canvas, catalog);
+
+        let replays = self.pending.values().filter_map(Pending::replay);
+        catalog.graphs.forget_unused(&mut self.histories, replays);
+        for lanes in [&mut self.rows.lanes, &mut self.projections.lanes] {
+            if lanes.len() > MAX_IDLE_ROWS {
+                lanes.retain(|_, lanes| lanes.last_end() > quiet_until_ns);
+            }
+        }
+        if self.queue_rows.len() > MAX_IDLE_ROWS {
+            self.queue_rows.clear();
+        }
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.pending.len() > MAX_PENDING
+    }
+
+    fn median_launch_if_crowded(&self) -> u64 {
+        if !self.is_crowded() {
+            return 0;
+        }
+        let mut times: Vec<_> = self.pending.values().map(|pending| pending.ns).collect();
+        *times.select_nth_unstable(self.pending.len() / 2).1
+    }
+
+    fn settle_where(
+        &mut self,
+        canvas: &mut Canvas,
+        catalog: &Catalog,
+        mut is_due: impl FnMut(&mut Pending) -> bool,
+    ) {
+        let mut due: Vec<_> = self
+            .pending
+            .extract_if(|_, pending| is_due(pending))
+            .collect();
+        due.sort_by_key(|(_, pending)| pending.ns);
+        for (_, pending) in due {
+            self.settle(canvas, catalog, pending);
+            canvas.sequence.settle();
+        }
+    }
+
+    pub fn end_piece(&mut self, canvas: &mut Canvas, catalog: &Catalog) {
+        self.rows.end_all_replays(canvas, catalog);
+    }
+
+    /// Nothing more will be reported.
+    pub fn finish(&mut self, canvas: &mut Canvas, catalog: &Catalog) {
+        self.settle_where(canvas, catalog, |_| true);
+        self.projections.complete_all();
+        self.projections.draw_complete(canvas, catalog);
+        self.meters.draw(canvas, catalog, u64::MAX);
+    }
+}
