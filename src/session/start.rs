@@ -31,8 +31,9 @@ pub fn start(armed: &'static Armed) -> io::Result<&'static Session> {
     facts.cwd = armed.first_cwd.clone().unwrap_or(facts.cwd);
     let mut seed = 0_u64;
     getrandom(seed.as_mut_bytes(), GetRandomFlags::empty())?;
-    // Tracing services number their sequences from 1.
-    let sequence = seed as u32 | 1 << 31;
+    // Tracing services number their sequences from 1, and the trace processor's clocks fail on an
+    // id with the top bit set.
+    let sequence = (seed as u32 >> 1).max(1 << 16);
 
     let folder = Folder::create(&settings.recovery_dir, sequence).ok();
     let pool = Pool::new(folder.as_ref().map(|folder| folder.path().into()));

@@ -6,6 +6,7 @@ mod hip;
 pub mod hsa;
 mod kernels;
 mod libraries;
+mod process;
 mod telemetry;
 mod wrap;
 
@@ -25,6 +26,7 @@ pub fn arm(settings: Settings) {
     if session::arm(settings, hooks) {
         hsa::install();
         hip::install();
+        process::install();
     }
 }
 

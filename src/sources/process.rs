@@ -1,0 +1,3 @@
+//! `fork`, `exec` and exit.
+
+pub fn install() {}
