@@ -28,6 +28,8 @@ def main(arguments: list[str]) -> int:
         checks["clippy"] = [
             "cargo",
             "clippy",
+            # The dev profile would compile the Perfetto SDK a second time.
+            "--release",
             "--workspace",
             "--all-targets",
             "--locked",
