@@ -12,6 +12,7 @@ use rocsys_rebind::{Hook, Real};
 use super::{agents, hip, libraries};
 use crate::{os::shielded, record::Definition, session};
 pub use executables::take_last_loaded;
+pub use runtime::agent_of;
 use runtime::{SUCCESS, Status};
 use table::Tables;
 
