@@ -17,6 +17,12 @@ pub fn declare(api: Api, functions: impl FnOnce() -> Vec<Function>) {
     }
 }
 
+/// As `declare`, just before a call is recorded: it starts the session. False if the trace did not
+/// get the table.
+pub fn declare_and_start(api: Api, functions: impl FnOnce() -> Vec<Function>) -> bool {
+    session::define(TABLES[api as usize].get_or_init(|| Definition::Functions(api, functions())))
+}
+
 pub fn definitions() -> impl Iterator<Item = Definition> {
     TABLES.iter().filter_map(OnceLock::get).cloned()
 }

@@ -7,6 +7,8 @@ pub mod hsa;
 mod kernels;
 mod libraries;
 mod process;
+mod rccl;
+mod roctx;
 mod telemetry;
 mod wrap;
 
@@ -26,6 +28,8 @@ pub fn arm(settings: Settings) {
     if session::arm(settings, hooks) {
         hsa::install();
         hip::install();
+        roctx::install();
+        rccl::install();
         process::install();
     }
 }
