@@ -1,0 +1,37 @@
+"""The costs of a tracer that records nothing, for the rows that are off or paused."""
+
+import subprocess
+import time
+from statistics import median
+
+from tools.bench.figures import Figure, Rule
+from tools.bench.per_call import TURNS, added_ns, paced_round
+from tools.bench.running import Bench, Contender, environment
+
+
+def _lifetime_ms(bench: Bench, contender: Contender) -> float:
+    """With no rounds to run, a program returns from `main` at once, and never opens a GPU."""
+    env, quiet = environment(contender), subprocess.DEVNULL
+    began = time.perf_counter()
+    subprocess.run(
+        contender.command, cwd=bench.folder, env=env, stdin=quiet, stderr=quiet, check=True
+    )
+    return (time.perf_counter() - began) * 1e3
+
+
+def start_up(bench: Bench, what: str, untraced: Contender, idle: Contender) -> Figure:
+    bench.folder.mkdir(parents=True, exist_ok=True)
+    pairs = [
+        (_lifetime_ms(bench, untraced), _lifetime_ms(bench, idle))
+        for _ in range(bench.repeats(TURNS))
+    ]
+    baseline = median(without for without, _ in pairs)
+    added = median(loaded - without for without, loaded in pairs)
+    return Figure(what, baseline + added, "ms", "untraced", baseline, Rule.ADDS_UNDER, 1)
+
+
+def per_call(bench: Bench, what: str, untraced: Contender, idle: Contender) -> Figure:
+    without, loaded = bench.take_turns([untraced, idle], paced_round(bench, rate=0), 3 * TURNS)
+    baseline = median(timing.ns_per_call for timing in without)
+    value = baseline + added_ns(loaded, without)
+    return Figure(what, value, "ns", "untraced", baseline, Rule.ADDS_UNDER, 3)
