@@ -54,7 +54,9 @@ def test_copies_and_fills_in_a_graph(each_stack):
         ("Device to device", 4096),
         ("Device to host", 1 << 19),
     ]
-    assert [[(work.name, work.args.get("bytes")) for work in one] for one in replays] == [expected] * 3
+    assert [[(work.name, work.args.get("bytes")) for work in one] for one in replays] == [
+        expected
+    ] * 3
 
 
 def test_branches_that_overlap(each_stack):
@@ -67,5 +69,11 @@ def test_branches_that_overlap(each_stack):
 
 
 def test_an_update_changes_only_later_replays(machine):
-    replays = replays_with_their_work(machine.run(machine.build("graphs.hip"), "updated", 2, 2).trace)
-    assert [[work.args["grid_x"] for work in one] for one in replays] == [[1, 2], [1, 2], [101, 102]]
+    replays = replays_with_their_work(
+        machine.run(machine.build("graphs.hip"), "updated", 2, 2).trace
+    )
+    assert [[work.args["grid_x"] for work in one] for one in replays] == [
+        [1, 2],
+        [1, 2],
+        [101, 102],
+    ]

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 import pytest
+
 from harness import Trace
 
 MICROSECOND = 1000
@@ -62,7 +63,12 @@ def check_threads_on_gpus(machine, threads, streams, rounds):
         assert copy.args["src_agent"] < cpus
 
     end = run.trace.slices("trace_info")[-1].args
-    events = len(kernels) + len(copies) + len(run.trace.slices("*_api")) + len(run.trace.slices("process"))
+    events = (
+        len(kernels)
+        + len(copies)
+        + len(run.trace.slices("*_api"))
+        + len(run.trace.slices("process"))
+    )
     assert end == {"written": events, "lost": 0, "no_record": 0, "end": "clean"}
     return run
 
@@ -136,7 +142,9 @@ def test_counters_follow_memory_queue_and_copies(machine):
 
 
 def streams_by_label(run):
-    return {k.args["grid_x"]: (k.args["agent"], k.args["stream"]) for k in run.trace.slices("kernel*")}
+    return {
+        k.args["grid_x"]: (k.args["agent"], k.args["stream"]) for k in run.trace.slices("kernel*")
+    }
 
 
 def test_every_kind_of_stream_has_its_track(each_stack):
@@ -168,9 +176,13 @@ def test_per_thread_default_streams(machine):
 def test_modules_with_kernels_of_one_name(machine):
     run = machine.run(machine.build("modules.hip", libs=["hiprtc"]))
     keys = ["grid_x", "grid_y", "grid_z", "workgroup_x", "workgroup_y", "lds"]
-    kernels = [(k.name, *(k.args[key] for key in keys)) for k in run.trace.slices("kernel_dispatch")]
+    kernels = [
+        (k.name, *(k.args[key] for key in keys)) for k in run.trace.slices("kernel_dispatch")
+    ]
     assert kernels == [("tuned", 32, 6, 4, 16, 2, 1124), ("tuned", 100, 1, 1, 50, 1, 8192)]
-    assert [call.args["kname"] for call in run.trace.slices(name="hipModuleGetFunction")] == ["tuned"] * 2
+    assert [call.args["kname"] for call in run.trace.slices(name="hipModuleGetFunction")] == [
+        "tuned"
+    ] * 2
 
 
 @pytest.mark.parametrize("sources", ["hip", "kernel", "copy", "kernel,copy"])
@@ -187,9 +199,17 @@ def test_the_trace_says_how_it_was_made(machine):
     run = machine.run(program, 1, 1, 1, env={"RANK": "3", "WORLD_SIZE": "8"})
     start = run.trace.slices("trace_info", "Trace start")[-1].args
     assert start["command"] == f"{program} 1 1 1"
-    assert (start["pid"], start["rank"], start["ranks"], start["route"]) == (run.pid, 3, 8, "direct")
+    assert (start["pid"], start["rank"], start["ranks"], start["route"]) == (
+        run.pid,
+        3,
+        8,
+        "direct",
+    )
     assert "libamdhip64" in start["libraries"]
-    assert run.trace.value(f"select name from process where pid = {run.pid}") == "threads_on_gpus (rank 3)"
+    assert (
+        run.trace.value(f"select name from process where pid = {run.pid}")
+        == "threads_on_gpus (rank 3)"
+    )
     assert run.stderr.startswith(f"rocsys-perfetto: wrote {run.traces[0]} (")
 
 

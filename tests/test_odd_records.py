@@ -4,8 +4,8 @@ import shutil
 import sys
 
 import pytest
-from harness.machine import PROGRAMS
 
+from harness.machine import PROGRAMS
 from tools.project import ROOT
 
 
@@ -18,7 +18,9 @@ def functions_of_hip_6_4():
 @pytest.fixture
 def play(machine, tmp_path):
     machine = machine.simulated(gpus=1)
-    stand_in = shutil.copy(machine.build("hip_stand_in.c", shared=True), tmp_path / "libamdhip64.so")
+    stand_in = shutil.copy(
+        machine.build("hip_stand_in.c", shared=True), tmp_path / "libamdhip64.so"
+    )
     rocr = machine.stack.libraries / "libhsa-runtime64.so.1"
 
     def play(script, more_functions=(), status=0):

@@ -1,4 +1,6 @@
 // graphs SHAPE [NODES REPLAYS]: makes a graph and replays it. A kernel's grid x is its place, from 1.
+#include <unistd.h>
+
 #include <string>
 
 #include "hip_common.h"
@@ -79,6 +81,11 @@ int main(int argc, char** argv) {
   OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
   for (unsigned replay = 0; replay < replays; replay++) OK(hipGraphLaunch(executable, stream));
   OK(hipStreamSynchronize(stream));
+  if (shape == "forked") {
+    // HIP 6.4 reports the side branches only now.
+    usleep(800000);
+    OK(hipDeviceSynchronize());
+  }
   if (shape == "updated") {
     hipGraphNode_t culprit;
     hipGraphExecUpdateResult result;

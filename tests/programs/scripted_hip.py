@@ -49,7 +49,9 @@ def replay():
 
 def complete(correlation, name, begin, end, queue=0):
     times = origin + begin, origin + end
-    record = struct.pack("3I3QiQQ", COMMANDS, 0x11F0, 0, correlation, *times, 1, queue, address_of(name))
+    record = struct.pack(
+        "3I3QiQQ", COMMANDS, 0x11F0, 0, correlation, *times, 1, queue, address_of(name)
+    )
     # Newer releases announce each record with this value, which is no pointer.
     callback(COMMANDS, 0, 1)
     callback(COMMANDS, 0, record)

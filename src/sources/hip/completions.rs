@@ -13,7 +13,11 @@ use crate::{
     os::{clock, shielded},
     record::{Completion, Kernel},
     session::{self, Recorder},
-    sources::{agents, is_on, kernels},
+    sources::{
+        agents,
+        hsa::stamps::{self, Span},
+        is_on, kernels,
+    },
 };
 
 const DISPATCH: u32 = 0;
@@ -105,7 +109,12 @@ unsafe fn completion(activity: &Activity) -> Option<Completion> {
     };
     // A command that failed has no times.
     (is_on(source) && activity.begin_ns != 0).then(|| {
-        let (begin_ns, end_ns) = in_boottime(activity.begin_ns, activity.end_ns);
+        let reported = [activity.begin_ns, activity.end_ns];
+        let [begin_ns, end_ns] = in_boottime(match (activity.operation, activity.command) {
+            (COPY, _) => stamps::of_copy(reported),
+            (_, TASK) => stamps::of_graph_kernel(reported),
+            _ => stamps::of_kernel(reported),
+        });
         let (correlation, queue) = (activity.correlation, activity.queue as u32);
         Completion {
             correlation,
@@ -133,11 +142,11 @@ fn kernel_or_blit(command: u32, name: &[u8]) -> u64 {
 }
 
 /// What the CPU did for the GPU is timed in `CLOCK_MONOTONIC`, which lags by any time suspended.
-fn in_boottime(begin_ns: u64, end_ns: u64) -> (u64, u64) {
-    if end_ns >= ATTACHED_NS.load(Relaxed) {
-        return (begin_ns, end_ns);
+fn in_boottime(span: Span) -> Span {
+    if span[1] >= ATTACHED_NS.load(Relaxed) {
+        return span;
     }
     let monotonic = clock::now_ns(ClockId::Monotonic);
     let lag = clock::now_ns(ClockId::Boottime).saturating_sub(monotonic);
-    (begin_ns + lag, end_ns + lag)
+    span.map(|ns| ns + lag)
 }

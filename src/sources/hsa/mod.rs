@@ -3,6 +3,7 @@
 mod executables;
 mod memory;
 mod runtime;
+pub mod stamps;
 mod table;
 
 use std::{ffi::c_void, sync::Once};
@@ -76,6 +77,7 @@ pub unsafe fn on_load(tables: *mut c_void) {
             if find_gpu(SUCCESS).is_ok() && runtime::connect(&tables).is_some() {
                 begin();
                 memory::wrap(&mut tables);
+                stamps::wrap(&mut tables);
                 executables::wrap(&mut tables);
             }
         });

@@ -28,6 +28,8 @@ use rows::Rows;
 
 /// With more launches waiting for a record, the older half is given up on.
 const MAX_PENDING: usize = 1 << 16;
+/// Likewise for replays that have left the queue with some of their nodes unreported.
+const MAX_LINGERING: usize = 1 << 12;
 /// Records of one stream can come out of order. A launch that a later one overtook gets this long.
 const OVERTAKEN_GRACE_NS: u64 = 500_000_000;
 /// With more rows than this, those that can get no overlapping work any more are forgotten.
@@ -109,21 +111,27 @@ impl Gpu {
         }
     }
 
-    /// No more work is expected from this launch.
-    fn settle(&mut self, canvas: &mut Canvas, catalog: &Catalog, pending: Pending) {
-        let left_queue_ns = pending.done_ns.unwrap_or(0).max(pending.ns);
-        self.meters
-            .change(pending.row.agent, Meter::Queued, left_queue_ns, -1);
-        self.projections.release(&pending.projections);
-        let mut missing = 0;
-        if let Some(replay) = pending.replay() {
-            for &lane in &replay.lanes {
-                self.rows
-                    .end_replay(canvas, catalog, pending.launch.correlation, lane);
-            }
-            missing = replay.missing_kernels(&catalog.graphs, &mut self.histories);
-            self.uneven_replays += u64::from(missing > 0 && pending.done_ns.is_some());
+    /// Draws a launch as over, though more of its records may come.
+    fn leave_queue(&mut self, canvas: &mut Canvas, catalog: &Catalog, pending: &mut Pending) {
+        if !std::mem::replace(&mut pending.has_left_queue, true) {
+            let left_ns = pending.done_ns.unwrap_or(0).max(pending.ns);
+            self.meters
+                .change(pending.row.agent, Meter::Queued, left_ns, -1);
+            self.projections
+                .release(&std::mem::take(&mut pending.projections));
         }
+        for &lane in pending.replay().map_or(&[][..], |replay| &replay.lanes) {
+            self.rows
+                .end_replay(canvas, catalog, pending.launch.correlation, lane);
+        }
+    }
+
+    /// No more work is expected from this launch.
+    fn settle(&mut self, canvas: &mut Canvas, catalog: &Catalog, mut pending: Pending) {
+        self.leave_queue(canvas, catalog, &mut pending);
+        let lacks = |replay: &Replay| replay.missing_kernels(&catalog.graphs, &mut self.histories);
+        let missing = pending.replay().map_or(0, lacks);
+        self.uneven_replays += u64::from(missing > 0 && pending.done_ns.is_some());
         if missing > 0 || (pending.done_ns.is_none() && pending.expects_record()) {
             self.no_record += u64::from(missing.max(1));
             pending.mark_no_record(canvas, catalog, missing);
@@ -132,19 +140,37 @@ impl Gpu {
 
     /// Gives up on launches that will get no record, and draws what no longer waits for any.
     pub fn sweep(&mut self, canvas: &mut Canvas, catalog: &mut Catalog, now_ns: u64) {
-        let too_old_ns = self.median_launch_if_crowded();
+        let too_old_ns = self.median_launch_past(MAX_PENDING, |_| true);
+        let lingered_ns = self.median_launch_past(MAX_LINGERING, |pending| pending.has_left_queue);
         let latest_done = std::mem::take(&mut self.latest_done);
-        self.settle_where(canvas, catalog, |pending| {
+        let is_given_up = |since_ns| now_ns.saturating_sub(since_ns) > OVERTAKEN_GRACE_NS;
+        let due = self.take_where(|pending| {
             if latest_done.get(&(pending.row, pending.tid)) > Some(&pending.ns) {
                 pending.overtaken_ns.get_or_insert(now_ns);
             }
-            let is_given_up = |since_ns| now_ns.saturating_sub(since_ns) > OVERTAKEN_GRACE_NS;
-            pending.ns < too_old_ns || pending.overtaken_ns.is_some_and(is_given_up)
+            match pending.has_left_queue {
+                true => pending.ns < lingered_ns.max(too_old_ns),
+                false => pending.ns < too_old_ns || pending.overtaken_ns.is_some_and(is_given_up),
+            }
         });
+        for mut pending in due {
+            // HIP reports a graph's side branches only when their own streams are flushed.
+            if pending.replay().is_some() && !pending.has_left_queue {
+                self.leave_queue(canvas, catalog, &mut pending);
+                self.pending.insert(pending.launch.correlation, pending);
+            } else {
+                self.settle(canvas, catalog, pending);
+            }
+            canvas.sequence.settle();
+        }
         // Walking the table costs by its capacity.
         self.pending.shrink_to(self.pending.len() * 4 + 4096);
 
-        let oldest_ns = self.pending.values().map(|pending| pending.ns).min();
+        let queued = self
+            .pending
+            .values()
+            .filter(|pending| !pending.has_left_queue);
+        let oldest_ns = queued.map(|pending| pending.ns).min();
         let quiet_until_ns = oldest_ns.unwrap_or(now_ns).saturating_sub(1);
         self.meters.draw(canvas, catalog, quiet_until_ns);
         self.projections.draw_complete(canvas, catalog);
@@ -165,29 +191,25 @@ impl Gpu {
         self.pending.len() > MAX_PENDING
     }
 
-    fn median_launch_if_crowded(&self) -> u64 {
-        if !self.is_crowded() {
+    /// The median time of the launches of some kind, if there are more than `limit`; else 0.
+    fn median_launch_past(&self, limit: usize, counts: impl Fn(&Pending) -> bool) -> u64 {
+        if self.pending.len() <= limit {
             return 0;
         }
-        let mut times: Vec<_> = self.pending.values().map(|pending| pending.ns).collect();
-        *times.select_nth_unstable(self.pending.len() / 2).1
+        let counted = self.pending.values().filter(|pending| counts(pending));
+        let mut times: Vec<_> = counted.map(|pending| pending.ns).collect();
+        match times.len() {
+            count if count > limit => *times.select_nth_unstable(count / 2).1,
+            _ => 0,
+        }
     }
 
-    fn settle_where(
-        &mut self,
-        canvas: &mut Canvas,
-        catalog: &Catalog,
-        mut is_due: impl FnMut(&mut Pending) -> bool,
-    ) {
-        let mut due: Vec<_> = self
-            .pending
-            .extract_if(|_, pending| is_due(pending))
-            .collect();
-        due.sort_by_key(|(_, pending)| pending.ns);
-        for (_, pending) in due {
-            self.settle(canvas, catalog, pending);
-            canvas.sequence.settle();
-        }
+    /// Oldest first.
+    fn take_where(&mut self, mut is_due: impl FnMut(&mut Pending) -> bool) -> Vec<Pending> {
+        let due = self.pending.extract_if(|_, pending| is_due(pending));
+        let mut due: Vec<_> = due.map(|(_, pending)| pending).collect();
+        due.sort_by_key(|pending| pending.ns);
+        due
     }
 
     pub fn end_piece(&mut self, canvas: &mut Canvas, catalog: &Catalog) {
@@ -196,7 +218,10 @@ impl Gpu {
 
     /// Nothing more will be reported.
     pub fn finish(&mut self, canvas: &mut Canvas, catalog: &Catalog) {
-        self.settle_where(canvas, catalog, |_| true);
+        for pending in self.take_where(|_| true) {
+            self.settle(canvas, catalog, pending);
+            canvas.sequence.settle();
+        }
         self.projections.complete_all();
         self.projections.draw_complete(canvas, catalog);
         self.meters.draw(canvas, catalog, u64::MAX);

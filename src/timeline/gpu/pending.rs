@@ -37,6 +37,8 @@ pub struct Pending {
     pub(super) done_ns: Option<u64>,
     /// When a later launch of its thread and stream was found to have a record.
     pub(super) overtaken_ns: Option<u64>,
+    /// It no longer counts as queued, and holds nothing up.
+    pub(super) has_left_queue: bool,
 }
 
 impl Pending {
@@ -59,6 +61,7 @@ impl Pending {
             flows_used: 0,
             done_ns: None,
             overtaken_ns: None,
+            has_left_queue: false,
         }
     }
 
