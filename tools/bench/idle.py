@@ -1,7 +1,7 @@
 """The costs of a tracer that records nothing, for the rows that are off or paused."""
 
+import resource
 import subprocess
-import time
 from statistics import median
 
 from tools.bench.figures import Figure, Rule
@@ -9,14 +9,22 @@ from tools.bench.per_call import TURNS, added_ns, paced_round
 from tools.bench.running import Bench, Contender, environment
 
 
+def _children_cpu_ms() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) * 1e3
+
+
 def _lifetime_ms(bench: Bench, contender: Contender) -> float:
-    """With no rounds to run, a program returns from `main` at once, and never opens a GPU."""
+    """With no rounds to run, a program returns from `main` at once, and never opens a GPU.
+
+    This is CPU time, because on a busy machine the wall time is a count of time slices.
+    """
     env, quiet = environment(contender), subprocess.DEVNULL
-    began = time.perf_counter()
+    before = _children_cpu_ms()
     subprocess.run(
         contender.command, cwd=bench.folder, env=env, stdin=quiet, stderr=quiet, check=True
     )
-    return (time.perf_counter() - began) * 1e3
+    return _children_cpu_ms() - before
 
 
 def start_up(bench: Bench, what: str, untraced: Contender, idle: Contender) -> Figure:

@@ -19,6 +19,9 @@ from tools.project import LIBRARY, SIMULATOR, ToolError, Word, say
 
 # A developer's own settings would change what is measured.
 NOT_INHERITED = ("ROCSYS_", "LD_", "HIP_", "HSA_", "ROCR_", "CUDA_VISIBLE_DEVICES", "LTTNG_")
+# Where a process happens to lie in memory moves its time by a few ns, so turns are spread over
+# this many sets of processes.
+GENERATIONS = 3
 WRITTEN = re.compile(r"^rocsys-perfetto: wrote .* \((\d+) events\)$", re.MULTILINE)
 
 
@@ -221,15 +224,20 @@ class Bench:
         self, contenders: Sequence[Contender], round: Round, turns: int
     ) -> list[list[Timing]]:
         """Each contender's timings. All are alive at once, and run one round in each turn."""
-        with ExitStack() as stack:
-            processes = [stack.enter_context(self.start(one)) for one in contenders]
-            timings: list[list[Timing]] = [[] for _ in contenders]
-            for turn in range(1 + self.repeats(turns)):
-                # Work that one leaves in the background must not always fall on the same other.
-                for index in range(len(processes))[:: -1 if turn % 2 else 1]:
-                    timings[index].append(processes[index].run(round))
-        # The first turn touches the buffers' pages.
-        return [own[1:] for own in timings]
+        timings: list[list[Timing]] = [[] for _ in contenders]
+        for _ in range(self.repeats(GENERATIONS)):
+            with ExitStack() as stack:
+                processes = [stack.enter_context(self.start(one)) for one in contenders]
+                players = list(zip(processes, timings, strict=True))
+                # This touches the buffers' pages.
+                for process in processes:
+                    process.run(round)
+                for _ in range(1 if self.size is Size.TINY else turns // GENERATIONS):
+                    for process, own in players:
+                        own.append(process.run(round))
+                    # What one leaves running in the background must not always hit the same other.
+                    players.reverse()
+        return timings
 
     def run_whole(
         self, contenders: Sequence[Contender], round: Round, repeats: int
