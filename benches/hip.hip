@@ -1,4 +1,4 @@
-// usage: hip [callbacks] call|floor|launch
+// usage: hip [callbacks] [paused] call|floor|launch
 // Calls the real HIP library. `callbacks` registers a tracer that wants everything and does nothing.
 #include <hip/hip_runtime.h>
 
@@ -8,6 +8,7 @@
 #include "floor.hpp"
 
 extern "C" void hipRegisterTracerCallback(int (*)(uint32_t, uint32_t, void *));
+extern "C" int roctxProfilerPause(uint64_t thread);
 
 __global__ void empty_kernel() {}
 
@@ -61,6 +62,8 @@ int main(int count, char **words) {
     const std::string_view word = words[index];
     if (word == "callbacks") {
       hipRegisterTracerCallback(on_activity);
+    } else if (word == "paused") {
+      roctxProfilerPause(0);
     } else if (word == "call") {
       bench::serve([](uint64_t id) { call(bench::Arguments(id)); });
     } else if (word == "floor") {

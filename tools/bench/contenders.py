@@ -25,10 +25,18 @@ def floor() -> Contender:
     return Contender("floor", [*bare_loop().command, "record"])
 
 
+def stand_in() -> Path:
+    return compile_program(BENCHES / "stand_in.c", shared=True)
+
+
+def roctx(*modes: str) -> Contender:
+    return Contender("ROCTx", [compile_program(BENCHES / "roctx.cpp", libs=[stand_in()]), *modes])
+
+
 @cache
 def hip_program() -> Path:
     source, toolchain = BENCHES / "hip.hip", rocm.DEFAULT.toolchain()
-    return compile_program(source, toolchain, architectures=["gfx90a"])
+    return compile_program(source, toolchain, architectures=["gfx90a"], libs=[stand_in()])
 
 
 def hip(*modes: str, gpus: int = GPUS) -> Contender:

@@ -1,9 +1,11 @@
 """Time added to a call on the program's thread, for the rows that measure one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
-from tools.bench.running import Bench, Round, Timing
+from tools.bench.contenders import bare_loop, floor
+from tools.bench.figures import Figure, Rule
+from tools.bench.running import Bench, Contender, Round, Timing
 
 RATE = 5_000_000
 TURNS = 60
@@ -25,6 +27,18 @@ def unstalled_added_ns(traced: Sequence[Timing], untraced: Sequence[Timing]) -> 
     turns = [turn for turn, timing in enumerate(traced) if not timing.waits]
     note = f"{len(turns)} of {len(traced)} rounds had no stall"
     if len(turns) < len(traced) / 4:
-        return added_ns(traced, untraced), f"only {note}, so ALL rounds count"
+        return added_ns(traced, untraced), f"{note}, so all rounds count, stalls included"
     added = added_ns([traced[turn] for turn in turns], [untraced[turn] for turn in turns])
     return added, f"{note}, and they count"
+
+
+def beside_floor(
+    bench: Bench, what: str, untraced: Contender, traced: Contender, floors: float
+) -> Iterator[Figure]:
+    """A source's whole row. It may add `floors` times what the floor does."""
+    contenders = [bare_loop(), floor(), untraced, traced]
+    bare, least, without, own = bench.take_turns(contenders, paced_round(bench), TURNS)
+    added, note = unstalled_added_ns(own, without)
+    yield Figure(
+        what, added, "ns", "floor", added_ns(least, bare), Rule.TIMES_AT_MOST, floors, note
+    )

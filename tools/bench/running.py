@@ -33,7 +33,7 @@ class Contender:
     """How many simulated GPUs it runs on."""
     env: Mapping[str, Word] = field(default_factory=dict)
     events_per_call: int = 0
-    """The tracer must report at least this many, and none lost."""
+    """The tracer must report at least this many, and none lost. With 0, it must report none."""
 
     def preloaded(self, name: str) -> "Contender":
         """The same program with the library loaded, but off."""
@@ -155,6 +155,8 @@ class Running:
         events = sum(map(int, WRITTEN.findall(self._stderr())))
         if events < (expected := self._calls * self.contender.events_per_call):
             raise self._error(f"did not write a whole trace of {expected} events")
+        if events and not self.contender.events_per_call:
+            raise self._error(f"wrote {events} events, but was to record nothing")
         return events
 
     def _ask(self, round: Round) -> None:
