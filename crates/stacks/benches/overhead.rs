@@ -8,10 +8,11 @@ use std::process::Command;
 
 use rig::{Folder, Rights};
 
-const ROUNDS: usize = 15;
-const PERF: &str = "record -q -N -B -e task-clock -F 1000 -o perf.data --call-graph";
+const ROUNDS: usize = 11;
+const PERF: &str = "record -q -N -B -e task-clock -F 1000 -o perf.data";
 
-/// The CPU time of the working thread, and that of the whole process.
+/// The CPU time of the working thread, and that of the whole process. The latter has our
+/// unwinding and the example's output in it, but nothing that `perf` does in its own process.
 fn times(printed: &str) -> [f64; 2] {
     let (thread, process) = printed.trim().split_once(' ').unwrap();
     [thread, process].map(|time| time.parse().unwrap())
@@ -21,22 +22,23 @@ fn main() {
     let folder = Folder::new();
     for scenario in ["timed_shallow", "timed_deep"] {
         let ours = |setting, rights| folder.sample(scenario, setting, rights).0;
-        let perf = |unwinding| {
+        let perf = |option| {
             folder.output(Command::new("perf").args(PERF.split(' ')).args([
-                unwinding,
+                option,
                 "./program",
                 scenario,
             ]))
         };
-        let ways: [(&str, &dyn Fn() -> String); 6] = [
+        let ways: [(&str, &dyn Fn() -> String); 7] = [
             ("CPU time", &|| ours("cpu:1000", Rights::Own)),
             ("CPU time, unprivileged", &|| {
                 ours("cpu:1000", Rights::Unprivileged)
             }),
             ("wall time", &|| ours("wall:1000", Rights::Own)),
             ("timers", &|| ours("cpu:1000", Rights::PerfDenied)),
-            ("perf, dwarf", &|| perf("dwarf")),
-            ("perf, dwarf,65528", &|| perf("dwarf,65528")),
+            ("perf, no stacks", &|| perf("--no-inherit")),
+            ("perf, dwarf", &|| perf("--call-graph=dwarf")),
+            ("perf, dwarf,65528", &|| perf("--call-graph=dwarf,65528")),
         ];
         let round = |_| {
             let plain = times(&folder.output(Command::new("./program").arg(scenario)));

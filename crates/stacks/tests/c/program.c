@@ -178,10 +178,12 @@ KEPT void count(void) {
 }
 
 static void timed(int depth) {
-    long began = now(CLOCK_THREAD_CPUTIME_ID);
+    /* Leaves out the start, and the first reading of symbol tables. */
+    descend(depth, brief);
+    usleep(50000);
+    long thread = now(CLOCK_THREAD_CPUTIME_ID), process = now(CLOCK_PROCESS_CPUTIME_ID);
     descend(depth, count);
-    long own = now(CLOCK_THREAD_CPUTIME_ID) - began;
-    printf("%ld %ld\n", own, now(CLOCK_PROCESS_CPUTIME_ID));
+    printf("%ld %ld\n", now(CLOCK_THREAD_CPUTIME_ID) - thread, now(CLOCK_PROCESS_CPUTIME_ID) - process);
 }
 
 static void timed_shallow(void) { timed(10); }
