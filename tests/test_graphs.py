@@ -4,7 +4,7 @@ import pytest
 
 
 def replays_with_their_work(trace):
-    """Each replay's slices and the work inside them, once it is clear that all leads to its launch."""
+    """The work inside each replay, by node, once it is clear that all leads to its launch."""
     launches = {call.id: call for call in trace.slices("hip_api", "hipGraphLaunch")}
     slices = {one.id: one for one in trace.slices("graph_replay")}
     flows = {to: origin for origin, to in trace.flows()}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 
@@ -113,7 +114,11 @@ def test_copies_and_fills(each_stack):
     assert drawn == run.stdout.splitlines()
     assert run.trace.slices("no_record") == run.trace.slices("kernel_dispatch") == []
     for copy in copies:
-        assert calls[copy.id].ts <= copy.ts <= copy.end
+        # The runtime may do one copy in several parts.
+        parts = [w for w in run.log() if copy.ts - MICROSECOND <= w.begin < copy.end]
+        assert_same_times(copy, replace(parts[0], end=parts[-1].end))
+        assert sum(part.bytes for part in parts) == copy.args["bytes"]
+        assert calls[copy.id].ts <= copy.ts
         assert copy.args["stream"] == calls[copy.id].args.get("stream", 0)
 
 

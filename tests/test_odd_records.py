@@ -85,7 +85,7 @@ def test_uneven_replays_of_a_graph_made_unseen_are_reported(play):
     run = play("""
 for number, nodes in enumerate([8, 8, 5, 8]):
     launched = replay()
-    for node in range(nodes): complete(launched, "node", number * 100 + node, number * 100 + node + 1)
+    for at in range(number * 100, number * 100 + nodes): complete(launched, "node", at, at + 1)
 """)
     numbers = [(k.args["replay"], k.args["node"]) for k in run.trace.slices("kernel*")]
     assert numbers == [(replay, node) for replay, n in enumerate([8, 8, 5, 8]) for node in range(n)]
