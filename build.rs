@@ -16,7 +16,7 @@ fn main() {
 
     let mut bridge = cxx_build::bridge("src/bridge/ffi.rs");
     bridge
-        .file("cxxbridge/packets.cc")
+        .files(["cxxbridge/packets.cc", "cxxbridge/events.cc"])
         .std("c++17")
         .flags(["-isystem".as_ref(), out.as_os_str()])
         .flags(["-isystem".as_ref(), sdk.as_os_str()])

@@ -7,23 +7,9 @@ namespace rocsys {
 namespace {
 
 using namespace perfetto::protos::pbzero;
-namespace wire = protozero::proto_utils;
 
 constexpr uint32_t kIncrementalClock = 64;  // the first id that is local to a sequence
 
-template <typename Enum>
-constexpr bool same(Enum ours, int theirs) {
-  return static_cast<int>(ours) == theirs;
-}
-static_assert(same(EventKind::Begin, TrackEvent::TYPE_SLICE_BEGIN));
-static_assert(same(EventKind::End, TrackEvent::TYPE_SLICE_END));
-static_assert(same(EventKind::Instant, TrackEvent::TYPE_INSTANT));
-static_assert(same(EventKind::Counter, TrackEvent::TYPE_COUNTER));
-static_assert(same(ValueKind::Bool, DebugAnnotation::kBoolValueFieldNumber));
-static_assert(same(ValueKind::Unsigned, DebugAnnotation::kUintValueFieldNumber));
-static_assert(same(ValueKind::Signed, DebugAnnotation::kIntValueFieldNumber));
-static_assert(same(ValueKind::Pointer, DebugAnnotation::kPointerValueFieldNumber));
-static_assert(same(ValueKind::InternedText, DebugAnnotation::kStringValueIidFieldNumber));
 static_assert(same(InternTable::Category, InternedData::kEventCategoriesFieldNumber));
 static_assert(same(InternTable::EventName, InternedData::kEventNamesFieldNumber));
 static_assert(same(InternTable::AnnotationName, InternedData::kDebugAnnotationNamesFieldNumber));
@@ -73,47 +59,6 @@ TracePacketDefaults* set_defaults(TracePacket* packet) {
   auto* defaults = packet->set_trace_packet_defaults();
   defaults->set_timestamp_clock_id(kIncrementalClock);
   return defaults;
-}
-
-double as_double(uint64_t bits) {
-  double value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
-}
-
-// Integer annotations are gathered into blocks, which costs half of a nested builder for each.
-void annotate(TrackEvent* event, const Annotation* annotation, const Annotation* end,
-              const char*& text) {
-  constexpr size_t kLongest = 24;
-  uint8_t block[20 * kLongest];
-  uint8_t* out = block;
-  auto append_block = [&] {
-    event->AppendRawProtoBytes(block, out - block);
-    out = block;
-  };
-  for (; annotation != end; ++annotation) {
-    if (annotation->kind == ValueKind::Text || annotation->kind == ValueKind::Double) {
-      append_block();
-      auto* nested = event->add_debug_annotations();
-      nested->set_name_iid(annotation->name);
-      if (annotation->kind == ValueKind::Double) {
-        nested->set_double_value(as_double(annotation->value));
-      } else {
-        nested->set_string_value(text, annotation->value);
-        text += annotation->value;
-      }
-      continue;
-    }
-    if (out + kLongest > block + sizeof block) append_block();
-    *out++ = wire::MakeTagLengthDelimited(TrackEvent::kDebugAnnotationsFieldNumber);
-    uint8_t* length = out++;
-    *out++ = wire::MakeTagVarInt(DebugAnnotation::kNameIidFieldNumber);
-    out = wire::WriteVarInt(annotation->name, out);
-    out = wire::WriteVarInt(wire::MakeTagVarInt(static_cast<uint32_t>(annotation->kind)), out);
-    out = wire::WriteVarInt(annotation->value, out);
-    *length = static_cast<uint8_t>(out - length - 1);
-  }
-  if (out != block) append_block();
 }
 
 }  // namespace
@@ -176,38 +121,6 @@ size_t write_track(Target target, const TrackDescription& track) noexcept {
     if (track.kind == TrackKind::Group) descriptor->set_child_ordering(TrackDescriptor::EXPLICIT);
     if (track.kind == TrackKind::Counter)
       descriptor->set_counter()->set_unit_name(track.unit.data(), track.unit.size());
-  }
-  return trace.finish();
-}
-
-size_t write_events(Target target, rust::Slice<const Event> events,
-                    rust::Slice<const Annotation> annotations, rust::Str batch_text) noexcept {
-  FlatTrace trace(target);
-  const char* text = batch_text.data();
-  const Annotation* all = annotations.data();
-  const size_t annotation_count = annotations.size();
-  for (const Event *from = events.data(), *end = from + events.size(); from != end; ++from) {
-    auto* packet = trace.packet_in_epoch();
-    packet->set_timestamp(from->timestamp);
-    if (from->absolute) packet->set_timestamp_clock_id(BUILTIN_CLOCK_BOOTTIME);
-    auto* event = packet->set_track_event();
-    event->set_type(static_cast<TrackEvent::Type>(from->kind));
-    if (from->track) event->set_track_uuid(from->track);
-    if (from->kind == EventKind::Counter) {
-      event->set_double_counter_value(as_double(from->value));
-    } else if (from->kind != EventKind::End) {
-      event->add_category_iids(from->category);
-      if (from->name) {
-        event->set_name_iid(from->name);
-      } else {
-        event->set_name(text, from->name_length);
-        text += from->name_length;
-      }
-      for (uint8_t i = 0; i < from->flows; i++) event->add_flow_ids(from->value + i);
-      if (from->ends_flow) event->add_terminating_flow_ids(from->value);
-    }
-    size_t annotations_end = from + 1 == end ? annotation_count : from[1].first_annotation;
-    annotate(event, all + from->first_annotation, all + annotations_end, text);
   }
   return trace.finish();
 }

@@ -11,6 +11,12 @@ struct Target;
 struct TrackDescription;
 enum class InternTable : uint8_t;
 
+// Whether a value of one of our enums is the SDK's.
+template <typename Enum>
+constexpr bool same(Enum ours, int theirs) {
+  return static_cast<int>(ours) == theirs;
+}
+
 size_t write_epoch_start(Target target) noexcept;
 size_t write_clock(Target target, uint64_t boottime_ns) noexcept;
 size_t write_default_track(Target target, uint64_t uuid) noexcept;

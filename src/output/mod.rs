@@ -11,7 +11,7 @@ use std::{
     path::PathBuf,
 };
 
-use libdeflater::{CompressionLvl, Compressor};
+use flate2::{Compress, Compression, FlushCompress, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::{Packets, ffi};
@@ -160,7 +160,7 @@ impl Output {
         };
         let end = self.bookmark.file_bytes;
         let bytes = match self.bookmark.compress {
-            true => self.deflater.wrap(packets),
+            true => self.deflater.wrap(packets)?,
             false => packets,
         };
         file.write_all_at(bytes, end).inspect_err(|_| {
@@ -203,7 +203,7 @@ pub fn sequence_of(file: impl Read) -> io::Result<Option<u32>> {
 }
 
 struct Deflater {
-    compressor: Compressor,
+    stream: Compress,
     deflated: Vec<u8>,
     wrapper: Packets,
 }
@@ -211,23 +211,25 @@ struct Deflater {
 impl Deflater {
     fn new(sequence: u32) -> Self {
         Self {
-            compressor: Compressor::new(CompressionLvl::new(1).expect("1 is a level")),
+            stream: Compress::new(Compression::fast(), true),
             deflated: Vec::new(),
             wrapper: Packets::new(sequence),
         }
     }
 
     /// One packet that holds all of `packets`.
-    fn wrap(&mut self, packets: &[u8]) -> &[u8] {
-        let bound = self.compressor.zlib_compress_bound(packets.len());
-        if self.deflated.len() < bound {
-            self.deflated.resize(bound, 0);
+    fn wrap(&mut self, packets: &[u8]) -> io::Result<&[u8]> {
+        self.stream.reset();
+        // The fixed codes of this level take nine bits for a byte at worst.
+        let bound = packets.len() + packets.len() / 4 + 64;
+        self.deflated.resize(bound.max(self.deflated.len()), 0);
+        let status = self.stream.compress(packets, &mut self.deflated, FlushCompress::Finish)?;
+        if status != Status::StreamEnd {
+            return Err(io::ErrorKind::WriteZero.into());
         }
-        let length = self.compressor.zlib_compress(packets, &mut self.deflated);
-        let deflated = &self.deflated[..length.expect("the buffer is as long as the bound")];
+        let deflated = &self.deflated[..self.stream.total_out() as usize];
         self.wrapper.clear();
-        self.wrapper
-            .append(|to| ffi::write_compressed(to, deflated));
-        self.wrapper.bytes()
+        self.wrapper.append(|to| ffi::write_compressed(to, deflated));
+        Ok(self.wrapper.bytes())
     }
 }

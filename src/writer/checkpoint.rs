@@ -100,6 +100,12 @@ struct Header {
     length: u64,
 }
 
+fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}
+
 /// Two files written in turn, so that one is whole whenever the process dies.
 struct Slots {
     paths: [PathBuf; 2],
@@ -127,7 +133,7 @@ impl Slots {
         let fields = Header {
             magic: MAGIC,
             version: FORMAT_VERSION,
-            checksum: libdeflater::crc32(payload),
+            checksum: checksum(payload),
             number: self.number,
             length: payload.len() as u64,
         };
@@ -155,7 +161,7 @@ impl Slots {
         let whole = contents.iter().filter_map(|bytes| {
             let (header, rest) = Header::read_from_prefix(bytes).ok()?;
             let payload = rest.get(..header.length as usize)?;
-            let is_whole = header.magic == MAGIC && header.checksum == libdeflater::crc32(payload);
+            let is_whole = header.magic == MAGIC && header.checksum == checksum(payload);
             (is_whole && number.is_none_or(|number| number == header.number))
                 .then_some((header, payload))
         });
