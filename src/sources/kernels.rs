@@ -25,17 +25,26 @@ struct Symbol {
     latest: Vec<(u32, Kernel)>,
 }
 
+struct Object {
+    executable: u64,
+    kernel: Kernel,
+    is_defined: bool,
+}
+
 pub struct Kernels {
     ids: FxHashMap<Arc<[u8]>, u32>,
     /// A symbol's id is its place, from 1.
     symbols: Vec<Symbol>,
     by_executable: FxHashMap<u64, FxHashMap<u32, Kernel>>,
+    /// By the address that a dispatch packet holds.
+    objects: FxHashMap<u64, Object>,
 }
 
 static KERNELS: Mutex<Kernels> = Mutex::new(Kernels {
     ids: HashMap::with_hasher(FxBuildHasher),
     symbols: Vec::new(),
     by_executable: HashMap::with_hasher(FxBuildHasher),
+    objects: HashMap::with_hasher(FxBuildHasher),
 });
 
 pub fn lock() -> MutexGuard<'static, Kernels> {
@@ -69,7 +78,14 @@ impl Kernels {
         symbol
     }
 
-    pub fn load(&mut self, executable: u64, agent: u32, name: &[u8], resources: KernelResources) {
+    pub fn load(
+        &mut self,
+        executable: u64,
+        object: u64,
+        agent: u32,
+        name: &[u8],
+        resources: KernelResources,
+    ) {
         let KernelResources {
             lds,
             scratch,
@@ -93,10 +109,35 @@ impl Kernels {
             .entry(executable)
             .or_default()
             .insert(symbol, kernel);
+        let loaded = Object {
+            executable,
+            kernel,
+            is_defined: false,
+        };
+        self.objects.insert(object, loaded);
     }
 
     pub fn unload(&mut self, executable: u64) {
         self.by_executable.remove(&executable);
+        self.objects
+            .retain(|_, object| object.executable != executable);
+    }
+
+    /// The symbol of the kernel object at that address.
+    pub fn symbol_at(&mut self, object: u64) -> Option<u32> {
+        let symbol = self.objects.get(&object)?.kernel.symbol;
+        self.used(symbol);
+        Some(symbol)
+    }
+
+    /// The kernel object at that address, which a launch may now give as its handle.
+    pub fn launched(&mut self, address: u64) -> Option<Kernel> {
+        self.symbol_at(address)?;
+        let object = self.objects.get_mut(&address)?;
+        if !object.is_defined {
+            object.is_defined = session::define(&Definition::KernelHandle(address, object.kernel));
+        }
+        Some(object.kernel)
     }
 
     /// The kernel of that name which the agent loaded last.

@@ -11,6 +11,7 @@ use rocsys_platform::descriptor::KernelResources;
 use super::{
     runtime::{self, SUCCESS, Status, attribute},
     table::{Tables, originals},
+    tracker,
 };
 use crate::{os::shielded, session, sources::kernels};
 
@@ -67,7 +68,9 @@ unsafe extern "C-unwind" fn freeze(executable: u64, options: *const c_char) -> S
 }
 
 unsafe extern "C-unwind" fn destroy(executable: u64) -> Status {
-    shielded(|| kernels::lock().unload(executable));
+    if tracker::is_own_runtime() {
+        shielded(|| kernels::lock().unload(executable));
+    }
     // SAFETY: this is the caller's argument.
     unsafe { DESTROY.get()(executable) }
 }
@@ -105,6 +108,6 @@ unsafe fn load_kernel(executable: u64, symbol: u64) -> Option<()> {
         copy.as_ref()?
     };
     let resources = KernelResources::decode(descriptor, &agent.gpu()?.arch);
-    kernels::lock().load(executable, agent.number, &name, resources);
+    kernels::lock().load(executable, object, agent.number, &name, resources);
     Some(())
 }

@@ -1,10 +1,19 @@
 //! ROCr: its start, which is where the tracer attaches to ROCm, and its table of functions.
 
+mod caller;
+mod calls;
+mod copies;
 mod executables;
+mod executing;
+mod jobs;
 mod memory;
+mod packet;
+mod queues;
 mod runtime;
+mod signals;
 pub mod stamps;
 mod table;
+mod tracker;
 
 use std::{ffi::c_void, sync::Once};
 
@@ -23,12 +32,13 @@ static HOOKS: [Hook; 1] = [unsafe { Hook::new(c"hsa_init", &INIT, &[init::<0>, i
 
 pub fn install() {
     rocsys_rebind::install(&HOOKS);
+    tracker::install();
 }
 
 /// HIP calls this before its first call can be traced, whenever and however it was loaded.
 unsafe extern "C-unwind" fn init<const COPY: usize>() -> Status {
     // SAFETY: this replacement is running, and the function takes nothing.
-    let status = unsafe { INIT.get(COPY)() };
+    let status = calls::around_init(|| unsafe { INIT.get(COPY)() });
     if session::is_live() {
         shielded(|| match find_gpu(status) {
             Ok(()) => {
@@ -77,8 +87,11 @@ pub unsafe fn on_load(tables: *mut c_void) {
             if find_gpu(SUCCESS).is_ok() && runtime::connect(&tables).is_some() {
                 begin();
                 memory::wrap(&mut tables);
-                stamps::wrap(&mut tables);
                 executables::wrap(&mut tables);
+                tracker::wrap(&mut tables);
+                // These come last, so that they do not see the tracer's own calls.
+                stamps::wrap(&mut tables);
+                calls::wrap(&mut tables);
             }
         });
     }

@@ -9,6 +9,12 @@ use std::{
 
 const FUNCTIONS: &str = include_str!("functions.txt");
 
+/// For each function: its name, the type of its result, then `parameter:type` for each.
+pub fn signatures() -> impl Iterator<Item = impl Iterator<Item = &'static str>> {
+    let lines = FUNCTIONS.lines().filter(|line| !line.starts_with('#'));
+    lines.map(|line| line.split(' ').skip(2))
+}
+
 #[repr(C)]
 struct Version {
     major: u32,
@@ -58,7 +64,7 @@ impl Tables<'_> {
         })
     }
 
-    fn slot(&mut self, name: &str) -> Option<&mut usize> {
+    pub fn slot(&mut self, name: &str) -> Option<&mut usize> {
         let (is_core, slot) = Self::place(name)?;
         if is_core {
             self.core.get_mut(slot)
@@ -97,6 +103,10 @@ impl<F: Copy> Original<F> {
         }
     }
 
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     /// `None` if this ROCr lacks the function.
     pub fn find(&self, tables: &Tables) -> Option<()> {
         self.address
@@ -127,11 +137,14 @@ impl<F: Copy> Original<F> {
     }
 }
 
-/// Declares [`Original`]s. Each signature must be that of `functions.txt`.
+/// Declares [`Original`]s. Each signature must be that of `functions.txt`. The result is a status
+/// unless one is given.
 macro_rules! originals {
-    ($($visibility:vis $static:ident = $name:ident($($parameter:ty),*);)*) => {$(
+    (@result) => { $crate::sources::hsa::runtime::Status };
+    (@result $result:ty) => { $result };
+    ($($visibility:vis $static:ident = $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {$(
         $visibility static $static: $crate::sources::hsa::table::Original<
-            unsafe extern "C-unwind" fn($($parameter),*) -> $crate::sources::hsa::runtime::Status,
+            unsafe extern "C-unwind" fn($($parameter),*) -> originals!(@result $($result)?),
         > =
             // SAFETY: the signature stands beside the name, where it can be checked.
             unsafe { $crate::sources::hsa::table::Original::new(stringify!($name)) };
