@@ -204,7 +204,13 @@ impl Table {
         }
     }
 
-    /// False for a call that the tracer itself has caused, as its allocator's are.
+    /// Starts the session, and tells it of the functions. False for a call that the tracer itself
+    /// has caused, as its allocator's are.
+    #[inline(always)]
+    pub fn ensure_declared(&self) -> bool {
+        self.is_declared.load(Acquire) || self.declare()
+    }
+
     #[cold]
     fn declare(&self) -> bool {
         thread_local! {
@@ -375,8 +381,7 @@ impl Call<'_> {
     /// Records the call's beginning, unless recording is paused. This starts the session.
     #[inline]
     pub fn begin(&mut self, derived: &[u64]) {
-        let Entry { table, .. } = self.entry;
-        if session::is_recording() && (table.is_declared.load(Acquire) || table.declare()) {
+        if session::is_recording() && self.entry.table.ensure_declared() {
             self.write_beginning(derived);
         }
     }

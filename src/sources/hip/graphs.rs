@@ -16,8 +16,8 @@ use zerocopy::FromBytes;
 use super::{call::Call, handles, launches};
 use crate::{
     record::{
-        CopyWork, Definition, GraphNode, KernelWork, LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM,
-        Side, Work,
+        Collective, CopyWork, Definition, GraphNode, KernelWork, LEGACY_STREAM, NULL_STREAM,
+        PER_THREAD_STREAM, Side, Work,
     },
     session::{self, Recorder},
 };
@@ -84,19 +84,13 @@ pub fn begin_capture(call: &Call, onto: Option<u64>) {
 }
 
 /// Adds work to its stream's capture, if there is one. `None` is work that is not understood.
-pub fn capture(stream: u64, work: Option<Work>) -> bool {
+pub fn capture(stream: u64, work: Option<Work>, collective: Option<Collective>) -> bool {
     let mut graphs = lock();
     let Some(origin) = graphs.origins.get(&key(stream)).copied() else {
         return false;
     };
     match (graphs.captures.get_mut(&origin), work) {
-        (Some(Some(nodes)), Some(work)) => nodes.push((
-            stream,
-            GraphNode {
-                work,
-                collective: None,
-            },
-        )),
+        (Some(Some(nodes)), Some(work)) => nodes.push((stream, GraphNode { work, collective })),
         (Some(nodes), _) => *nodes = None,
         (None, _) => {}
     }

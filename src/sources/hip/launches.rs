@@ -9,11 +9,11 @@ use super::{call::Call, graphs, handles, per_thread};
 use crate::{
     os::shielded,
     record::{
-        CallTag, CopyLaunch, CopyWork, GraphLaunch, KernelLaunch, KernelWork, Launch, MAX_FLOWS,
-        Side, Work,
+        CallTag, Collective, CopyLaunch, CopyWork, GraphLaunch, KernelLaunch, KernelWork, Launch,
+        MAX_FLOWS, Side, Work,
     },
     session::{self, Recorder},
-    sources::{agents, is_on},
+    sources::{agents, is_on, rccl},
 };
 
 /// HIP runs the branches of a graph on up to four queues, and a replay has a slice for each.
@@ -22,6 +22,8 @@ const GRAPH_FLOWS: u8 = 4;
 pub struct Intent {
     stream: u64,
     what: What,
+    /// The RCCL calls that the work serves.
+    collective: Option<Collective>,
 }
 
 enum What {
@@ -40,10 +42,15 @@ pub fn admit(intent: Intent) -> Option<Intent> {
     if let Some(Work::Kernel(kernel)) = work {
         handles::introduce_kernel(kernel.handle);
     }
-    let is_captured =
-        graphs::any_capture() && shielded(|| graphs::capture(intent.stream, work)) == Some(true);
+    let stream = intent.stream;
+    let collective = work.and_then(|work| rccl::served_by(&work, stream, handles::current_agent));
+    let is_captured = graphs::any_capture()
+        && shielded(|| graphs::capture(stream, work, collective)) == Some(true);
     let is_wanted = work.map_or(is_on(Source::Kernel) || is_on(Source::Copy), is_wanted);
-    (is_wanted && !is_captured && session::is_recording()).then_some(intent)
+    (is_wanted && !is_captured && session::is_recording()).then_some(Intent {
+        collective,
+        ..intent
+    })
 }
 
 pub fn is_wanted(work: Work) -> bool {
@@ -54,6 +61,14 @@ pub fn is_wanted(work: Work) -> bool {
 }
 
 impl Intent {
+    fn new(stream: u64, what: What) -> Self {
+        Self {
+            stream,
+            what,
+            collective: None,
+        }
+    }
+
     pub fn flows(&self) -> u8 {
         match self.what {
             What::Work(_) => 1,
@@ -80,28 +95,22 @@ impl Intent {
                 work: CopyWork::default(),
             }),
         }
+        if let Some(collective) = &self.collective {
+            recorder.write_body(collective);
+        }
     }
 }
 
 pub fn on_its_stream(call: &Call, work: Option<Work>) -> Option<Intent> {
-    Some(Intent {
-        stream: call.stream(),
-        what: What::Work(work?),
-    })
+    Some(Intent::new(call.stream(), What::Work(work?)))
 }
 
 pub fn graph(call: &Call) -> Option<Intent> {
-    Some(Intent {
-        stream: call.stream(),
-        what: What::Graph(call[0]),
-    })
+    Some(Intent::new(call.stream(), What::Graph(call[0])))
 }
 
 pub fn several(call: &Call, target: u8) -> Option<Intent> {
-    Some(Intent {
-        stream: call.stream(),
-        what: What::Several(target),
-    })
+    Some(Intent::new(call.stream(), What::Several(target)))
 }
 
 /// A kernel whose grid is given in work-items.
@@ -137,10 +146,10 @@ struct Configuration {
 impl Configuration {
     fn launch(self, handle: u64) -> Option<Intent> {
         let work = kernel_in_blocks(handle, self.blocks, self.workgroup, self.dynamic_lds.into())?;
-        Some(Intent {
-            stream: per_thread::resolve(self.stream),
-            what: What::Work(work),
-        })
+        Some(Intent::new(
+            per_thread::resolve(self.stream),
+            What::Work(work),
+        ))
     }
 }
 
