@@ -44,6 +44,7 @@ pub mod command {
     pub use crate::{
         os::notice::stderr_id,
         output::{notes::Note, piece_path},
+        sources::hip::loaded_release as loaded_hip_release,
         timeline::Totals,
         writer::recovery,
     };

@@ -2,7 +2,7 @@
 
 mod agents;
 mod functions;
-mod hip;
+pub mod hip;
 pub mod hsa;
 mod kernels;
 mod libraries;

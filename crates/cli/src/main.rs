@@ -1,12 +1,16 @@
 //! The `rocsys-perfetto` command. Each subcommand is a module.
 
+mod doctor;
 mod library;
+mod program_file;
 mod recover;
 mod run;
+mod signals;
 mod text;
 mod traces;
+mod view;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 
@@ -16,18 +20,27 @@ use clap::Parser;
 enum Command {
     /// Run a program and trace it
     Run(run::Args),
+    /// Open traces in the Perfetto UI
+    View(view::Args),
     /// Complete the traces of processes that died
     Recover(recover::Args),
+    /// Show what can be traced on this machine, and why the rest cannot
+    Doctor(doctor::Args),
     /// Print the path of the tracer's library, for LD_PRELOAD
     Library,
     #[command(hide = true, name = run::keeper::SUBCOMMAND)]
     Keeper,
+    #[command(hide = true, name = doctor::probe::SUBCOMMAND)]
+    Probe { hip: PathBuf },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::main(args),
         Command::Recover(args) => recover::main(args),
+        Command::View(args) => view::main(args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Probe { hip } => doctor::probe::main(&hip),
         Command::Library => library::main(),
         Command::Keeper => run::keeper::main(),
     };

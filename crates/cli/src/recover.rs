@@ -57,7 +57,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn recover(first: &Path, recovery_dir: &Path) -> Result<Option<Recovered>> {
-    ensure!(!traces::is_empty(first), "it is empty");
+    ensure!(
+        !traces::is_empty(first),
+        "it is empty, so nothing ties it to its recovery data"
+    );
     let sequence = recovery::sequence_of(first)?.context("rocsys-perfetto did not write it")?;
     let attempt = |first: &Path| recovery::recover(recovery_dir, sequence, Some(first));
     // The file may be a later piece of a trace whose first was deleted.

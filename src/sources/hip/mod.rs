@@ -58,15 +58,18 @@ unsafe fn function<F>(library: &Library, name: &CStr) -> Result<F, String> {
     Ok(unsafe { mem::transmute_copy::<*mut c_void, F>(&address.as_ptr()) })
 }
 
-fn attach_to(library: &Library) -> Result<(), String> {
-    // SAFETY: these three have had these signatures in every release.
-    let (name_of, register, kernel_name) = unsafe {
-        (
-            function::<extern "C" fn(u32) -> *const c_char>(library, c"hipApiName")?,
-            function::<extern "C" fn(callback::Callback)>(library, c"hipRegisterTracerCallback")?,
-            function::<handles::KernelNameByPointer>(library, c"hipKernelNameRefByPtr")?,
-        )
-    };
+/// The release of the HIP that is loaded, or why it would not be traced. It starts nothing.
+pub fn loaded_release() -> Result<&'static str, String> {
+    let library = libraries::loaded(&[libraries::HIP]).pop();
+    let (release, _) = identify(&library.ok_or("is not HIP")?)?;
+    Ok(release.name)
+}
+
+/// The library's release, and its functions' names by id.
+fn identify(library: &Library) -> Result<(Release, Vec<Option<&'static str>>), String> {
+    // SAFETY: it has had this signature in every release.
+    let name_of =
+        unsafe { function::<extern "C" fn(u32) -> *const c_char>(library, c"hipApiName")? };
     // Ids change between releases, so functions are known by name.
     let names = (0..ID_LIMIT).map(|id| {
         let name = name_of(id);
@@ -85,7 +88,18 @@ fn attach_to(library: &Library) -> Result<(), String> {
         let known = table::release_names().join(", ");
         format!("is of a release whose layout is not known (known are {known})")
     })?;
+    Ok((release, names))
+}
 
+fn attach_to(library: &Library) -> Result<(), String> {
+    let (release, names) = identify(library)?;
+    // SAFETY: these two have had these signatures in every release.
+    let (register, kernel_name) = unsafe {
+        (
+            function::<extern "C" fn(callback::Callback)>(library, c"hipRegisterTracerCallback")?,
+            function::<handles::KernelNameByPointer>(library, c"hipKernelNameRefByPtr")?,
+        )
+    };
     let (plans, declared) = callback::Plans::new(&release, &names);
     functions::declare(Api::Hip, || declared);
     handles::connect(kernel_name);

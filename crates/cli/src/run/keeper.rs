@@ -21,10 +21,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{
-    notes::{self, Mailbox},
-    signals,
-};
+use super::notes::{self, Mailbox};
+use crate::signals;
 
 pub const SUBCOMMAND: &str = "keep";
 /// Neither its name nor its arguments match a `pkill` that is aimed at `run`.

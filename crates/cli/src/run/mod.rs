@@ -1,12 +1,10 @@
 //! `run`: starts a program under the tracer, stands in for it until it ends, and sees to its traces.
 
 mod environment;
-mod excuses;
 mod flags;
 pub mod keeper;
 mod notes;
 mod program;
-mod signals;
 mod summary;
 
 use std::{
@@ -14,13 +12,14 @@ use std::{
     io::ErrorKind,
     os::unix::process::ExitStatusExt,
     process::{Command, ExitCode},
+    thread,
     time::Duration,
 };
 
 use anyhow::Result;
 use rocsys_settings::Settings;
 
-use crate::{library, text};
+use crate::{library, signals, text, view};
 use flags::Flags;
 use keeper::Keeper;
 use notes::Mailbox;
@@ -34,8 +33,13 @@ const GRACE_AFTER_SIGNAL: Duration = Duration::from_millis(300);
 pub struct Args {
     #[command(flatten)]
     flags: Flags,
+    /// Open the traces in the Perfetto UI when the program has ended
+    #[arg(long, help_heading = "Viewing")]
+    view: bool,
+    #[command(flatten)]
+    viewing: view::Options,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", help_heading = None)]
     command: Vec<OsString>,
 }
 
@@ -65,5 +69,17 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let outcome = notes::settle(mailbox.path(), &settings.recovery_dir, grace);
     drop((mailbox, keeper));
     summary::print(&outcome, name, settings.quiet);
+    if args.view && !outcome.traces.is_empty() {
+        // What ended the program is not meant for the viewer.
+        while signals::take(None, Some(Duration::ZERO)).is_some() {}
+        let together = view::fit_together(&outcome.traces);
+        match view::Viewer::open(&outcome.traces, together, &args.viewing) {
+            Ok(viewer) => {
+                thread::spawn(|| viewer.serve());
+                signals::await_interrupt();
+            }
+            Err(error) => text::say(format_args!("{error:#}")),
+        }
+    }
     Ok(program::end_as(status))
 }

@@ -9,7 +9,8 @@ use std::{
 use libc::{SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, siginfo_t};
 use rustix::process::{self as system, DumpableBehavior, Pid, Signal, WaitOptions};
 
-use super::{keeper::Keeper, signals};
+use super::keeper::Keeper;
+use crate::signals;
 
 pub fn start(mut command: Command) -> io::Result<Pid> {
     let parent = system::getpid();

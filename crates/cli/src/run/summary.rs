@@ -5,11 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{excuses, notes::Outcome};
+use super::notes::Outcome;
 use crate::{
-    recover,
+    program_file, recover,
     text::{self, say},
-    traces,
+    traces, view,
 };
 
 /// Of a longer list, only the start is printed.
@@ -18,7 +18,12 @@ const MOST_LISTED: usize = 4;
 pub fn print(outcome: &Outcome, program: &OsStr, quiet: bool) {
     say_some(outcome.problems.iter().cloned(), "problem");
     if !outcome.has_news {
-        let why = excuses::explain(program);
+        let name = program.display();
+        let why = match program_file::locate(program).and_then(|file| program_file::obstacle(&file))
+        {
+            Some(obstacle) => format!("{name} {obstacle}"),
+            None => format!("neither {name} nor a process that it started on this host used ROCm"),
+        };
         say(format_args!("nothing was recorded: {why}"));
     }
     let recovered = outcome.recovered.iter();
@@ -50,7 +55,12 @@ fn describe(outcome: &Outcome) -> String {
         lines.extend(listed.iter().map(|trace| with_size(trace)));
         to_open = if listed == traces {
             let names: Vec<_> = traces.iter().map(|trace| text::typed(trace)).collect();
-            names.join(" ")
+            let flag = if view::fit_together(traces) {
+                "--together "
+            } else {
+                ""
+            };
+            format!("{flag}{}", names.join(" "))
         } else {
             lines.push(format!("and {} more", traces.len() - listed.len()));
             folder

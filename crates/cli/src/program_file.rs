@@ -1,4 +1,4 @@
-//! Why no process of a program recorded anything or said why not.
+//! A program's file, and whether a library can be preloaded into it.
 
 use std::{
     env,
@@ -13,17 +13,12 @@ use rustix::{
     process::{getgid, getuid},
 };
 
-pub fn explain(program: &OsStr) -> String {
-    let name = program.display();
-    match locate(program) {
-        Some(file) if gains_privileges(&file) => format!(
-            "{name} is setuid, setgid or has capabilities, so the loader ignores LD_PRELOAD"
-        ),
-        Some(file) if is_static(&file) == Some(true) => {
-            format!("{name} is linked statically, so no library can be preloaded into it")
-        }
-        _ => format!("neither {name} nor a process that it started on this host used ROCm"),
+/// Why the loader would not preload the tracer, to follow the program's name.
+pub fn obstacle(file: &Path) -> Option<&'static str> {
+    if gains_privileges(file) {
+        return Some("is setuid, setgid or has capabilities, so the loader ignores LD_PRELOAD");
     }
+    is_static(file)?.then_some("is linked statically, so no library can be preloaded into it")
 }
 
 /// The file that `execvp` runs.

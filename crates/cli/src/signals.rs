@@ -86,3 +86,14 @@ pub fn suffer(signal: c_int) {
     }
     hold_all();
 }
+
+/// Returns when the user asks this process to end. All signals must be held.
+pub fn await_interrupt() {
+    loop {
+        match take(None, None).map(|info| info.si_signo) {
+            Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT) => return,
+            Some(libc::SIGTSTP) => suffer(libc::SIGTSTP),
+            _ => {}
+        }
+    }
+}
