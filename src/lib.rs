@@ -44,8 +44,10 @@ pub mod command {
     pub use crate::{
         os::notice::stderr_id,
         output::{notes::Note, piece_path},
-        sources::hip::loaded_release as loaded_hip_release,
         timeline::Totals,
         writer::recovery,
     };
+
+    /// The HIP library that this process has loaded.
+    pub struct LoadedHip;
 }

@@ -2,7 +2,7 @@
 
 mod agents;
 mod functions;
-pub mod hip;
+mod hip;
 pub mod hsa;
 mod kernels;
 mod libraries;

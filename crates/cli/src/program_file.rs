@@ -2,12 +2,17 @@
 
 use std::{
     env,
-    ffi::OsStr,
+    ffi::{CStr, OsStr},
     fs::File,
-    os::unix::fs::{FileExt, MetadataExt},
+    mem::offset_of,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileExt, MetadataExt},
+    },
     path::{Path, PathBuf},
 };
 
+use libc::{Elf64_Ehdr, Elf64_Phdr};
 use rustix::{
     fs::{Access, access, getxattr},
     process::{getgid, getuid},
@@ -18,7 +23,9 @@ pub fn obstacle(file: &Path) -> Option<&'static str> {
     if gains_privileges(file) {
         return Some("is setuid, setgid or has capabilities, so the loader ignores LD_PRELOAD");
     }
-    is_static(file)?.then_some("is linked statically, so no library can be preloaded into it")
+    loader(file)?
+        .is_none()
+        .then_some("is linked statically, so no library can be preloaded into it")
 }
 
 /// The file that `execvp` runs.
@@ -40,18 +47,26 @@ fn gains_privileges(file: &Path) -> bool {
     changes_ids || (has_capabilities && !getuid().is_root())
 }
 
-/// Whether a 64-bit ELF file names no loader. `None` for any other file.
-fn is_static(file: &Path) -> Option<bool> {
+/// The loader that a 64-bit ELF file names, if it names one. `None` for any other file.
+pub fn loader(file: &Path) -> Option<Option<PathBuf>> {
     let file = File::open(file).ok()?;
-    let number = |offset: usize, bytes: usize| {
+    let number = |base: usize, field: usize, bytes: usize| {
         let mut value = [0; 8];
-        file.read_exact_at(&mut value[..bytes], offset as u64)
-            .ok()?;
+        let offset = base.checked_add(field)? as u64;
+        file.read_exact_at(&mut value[..bytes], offset).ok()?;
         Some(usize::from_le_bytes(value))
     };
-    number(0, 5).filter(|magic| magic.to_le_bytes().starts_with(b"\x7fELF\x02"))?;
-    let table = number(std::mem::offset_of!(libc::Elf64_Ehdr, e_phoff), 8)?;
-    let segments = number(std::mem::offset_of!(libc::Elf64_Ehdr, e_phnum), 2)?;
-    let kind = |index| number(table.checked_add(index * size_of::<libc::Elf64_Phdr>())?, 4);
-    Some((0..segments).all(|index| kind(index) != Some(libc::PT_INTERP as usize)))
+    number(0, 0, 5).filter(|magic| magic.to_le_bytes().starts_with(b"\x7fELF\x02"))?;
+    let table = number(0, offset_of!(Elf64_Ehdr, e_phoff), 8)?;
+    for index in 0..number(0, offset_of!(Elf64_Ehdr, e_phnum), 2)? {
+        let segment = table.checked_add(index * size_of::<Elf64_Phdr>())?;
+        if number(segment, offset_of!(Elf64_Phdr, p_type), 4)? == libc::PT_INTERP as usize {
+            let start = number(segment, offset_of!(Elf64_Phdr, p_offset), 8)?;
+            let mut name = [0; libc::PATH_MAX as usize];
+            file.read_at(&mut name, start as u64).ok()?;
+            let name = CStr::from_bytes_until_nul(&name).ok()?;
+            return Some(Some(OsStr::from_bytes(name.to_bytes()).into()));
+        }
+    }
+    Some(None)
 }

@@ -58,11 +58,13 @@ unsafe fn function<F>(library: &Library, name: &CStr) -> Result<F, String> {
     Ok(unsafe { mem::transmute_copy::<*mut c_void, F>(&address.as_ptr()) })
 }
 
-/// The release of the HIP that is loaded, or why it would not be traced. It starts nothing.
-pub fn loaded_release() -> Result<&'static str, String> {
-    let library = libraries::loaded(&[libraries::HIP]).pop();
-    let (release, _) = identify(&library.ok_or("is not HIP")?)?;
-    Ok(release.name)
+impl crate::command::LoadedHip {
+    /// Its release, or why it would not be traced. Asking starts nothing.
+    pub fn release() -> Result<&'static str, String> {
+        let library = libraries::loaded(&[libraries::HIP]).pop();
+        let (release, _) = identify(&library.ok_or("is not HIP")?)?;
+        Ok(release.name)
+    }
 }
 
 /// The library's release, and its functions' names by id.

@@ -18,7 +18,6 @@ pub const KINDS: [(&str, &[&str]); 5] = [
     ("rocprofiler-sdk", &["librocprofiler-sdk"]),
 ];
 
-const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 const SYSTEM_FOLDERS: [&str; 4] = [
     "/opt/rocm/lib",
     "/usr/local/lib",
@@ -67,15 +66,24 @@ pub fn on_this_machine() -> Vec<PathBuf> {
     files
 }
 
+/// How a program's libraries get loaded. HIP may need its loader, and the folders of its `RPATH`.
+pub struct Linkage {
+    pub loader: PathBuf,
+    pub files: Vec<PathBuf>,
+}
+
 /// What the loader would give the program, which is not run.
-pub fn linked_by(program: &Path) -> Result<Vec<PathBuf>> {
+pub fn linked_by(program: &Path) -> Result<Linkage> {
+    let loader = crate::program_file::loader(program).flatten();
+    let loader = loader.context("it is no ELF program; for a script, name its interpreter")?;
     let listing = output_of(
-        Command::new(LOADER)
+        Command::new(&loader)
             .arg("--list")
             .arg(program.canonicalize()?),
     )?;
     let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
-    Ok(listing.lines().filter_map(path).collect())
+    let files = listing.lines().filter_map(path).collect();
+    Ok(Linkage { loader, files })
 }
 
 /// Those that the packages of a Python environment bring along, and those of its prefix.

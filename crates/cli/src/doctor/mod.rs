@@ -25,6 +25,8 @@ pub struct Args {
 #[derive(Default)]
 struct Report {
     text: String,
+    /// Of the program that is examined, if it links HIP.
+    linkage: Option<libraries::Linkage>,
     unavailable: Vec<String>,
     /// Whether something stands in the way of tracing HIP's work on a GPU.
     is_blocked: bool,
@@ -81,15 +83,18 @@ impl Report {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let own = match name.starts_with("python") {
             true => libraries::of_python(&file)?,
-            false => libraries::linked_by(&file)?,
+            false => self
+                .linkage
+                .insert(libraries::linked_by(&file)?)
+                .files
+                .clone(),
         };
+        if !libraries::of_kind(&own, libraries::KINDS[0].1).is_empty() {
+            return Ok(own);
+        }
         // With no HIP of its own, it would find the machine's with `dlopen`.
-        Ok(
-            match libraries::of_kind(&own, libraries::KINDS[0].1).is_empty() {
-                true => [own, libraries::on_this_machine()].concat(),
-                false => own,
-            },
-        )
+        self.linkage = None;
+        Ok([own, libraries::on_this_machine()].concat())
     }
 
     fn agents(&mut self) -> Vec<Agent> {
@@ -118,7 +123,7 @@ impl Report {
             for file in found {
                 let mut line = format!("{kind:<16} {}", file.display());
                 if kind == "HIP" {
-                    let release = probe::release(file);
+                    let release = probe::release(file, self.linkage.as_ref());
                     line += &match &release {
                         Ok(release) => format!(" (release {release}, layout known)"),
                         Err(cause) => format!(" ({cause})"),

@@ -9,15 +9,25 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use tracer::command::loaded_hip_release;
+use tracer::command::LoadedHip;
+
+use super::libraries::Linkage;
 
 pub const SUBCOMMAND: &str = "probe-hip";
 /// Sets the answer apart from what the library prints.
 const MARK: &str = "probe: ";
 
 /// The release, or why this HIP would not be traced.
-pub fn release(hip: &Path) -> Result<String> {
+pub fn release(hip: &Path, linkage: Option<&Linkage>) -> Result<String> {
     let mut probe = Command::new(env::current_exe()?);
+    if let Some(Linkage { loader, files }) = linkage {
+        let folders = env::join_paths(files.iter().filter_map(|file| file.parent()))?;
+        probe = Command::new(loader);
+        probe
+            .arg("--library-path")
+            .arg(folders)
+            .arg(env::current_exe()?);
+    }
     let output = probe
         .arg(SUBCOMMAND)
         .arg(hip)
@@ -40,7 +50,7 @@ pub fn main(hip: &Path) -> Result<ExitCode> {
     };
     let answer = match failure {
         Some(cause) => Err(format!("cannot be loaded: {}", cause.to_string_lossy())),
-        None => loaded_hip_release().map(String::from),
+        None => LoadedHip::release().map(String::from),
     };
     let (Ok(text) | Err(text)) = &answer;
     println!("{MARK}{text}");

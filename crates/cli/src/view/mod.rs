@@ -5,6 +5,7 @@ mod server;
 
 use std::{
     env,
+    ffi::OsString,
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Command, ExitCode, Stdio},
@@ -108,7 +109,7 @@ impl Viewer {
             alone.collect::<Result<_>>()?
         };
 
-        let is_remote = env::var_os("SSH_CONNECTION").is_some();
+        let is_remote = variable("SSH_CONNECTION").is_some();
         let server = Server::bind(offers, options.ui.origin(), is_remote)?;
         let mut lines = vec!["serving on this host's loopback until Ctrl-C".to_owned()];
         if is_remote {
@@ -143,9 +144,8 @@ fn tunnel(port: u16) -> String {
 
 /// Without a display, `xdg-open` would start a text browser, which cannot run the UI.
 fn open_browser(link: &str) {
-    let set = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let desktop = set("DISPLAY").or(set("WAYLAND_DISPLAY"));
-    let Some(browser) = set("BROWSER").or(desktop.map(|_| "xdg-open".into())) else {
+    let desktop = variable("DISPLAY").or(variable("WAYLAND_DISPLAY"));
+    let Some(browser) = variable("BROWSER").or(desktop.map(|_| "xdg-open".into())) else {
         return;
     };
     let mut command = Command::new(&browser);
@@ -163,4 +163,8 @@ fn open_browser(link: &str) {
     if let Err(cause) = unsafe { command.pre_exec(restore) }.spawn() {
         text::say(format_args!("cannot start {}: {cause}", browser.display()));
     }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }
