@@ -223,13 +223,16 @@ impl Deflater {
         // The fixed codes of this level take nine bits for a byte at worst.
         let bound = packets.len() + packets.len() / 4 + 64;
         self.deflated.resize(bound.max(self.deflated.len()), 0);
-        let status = self.stream.compress(packets, &mut self.deflated, FlushCompress::Finish)?;
+        let status = self
+            .stream
+            .compress(packets, &mut self.deflated, FlushCompress::Finish)?;
         if status != Status::StreamEnd {
             return Err(io::ErrorKind::WriteZero.into());
         }
         let deflated = &self.deflated[..self.stream.total_out() as usize];
         self.wrapper.clear();
-        self.wrapper.append(|to| ffi::write_compressed(to, deflated));
+        self.wrapper
+            .append(|to| ffi::write_compressed(to, deflated));
         Ok(self.wrapper.bytes())
     }
 }

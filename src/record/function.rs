@@ -121,6 +121,11 @@ pub enum WordKind {
     Text,
     /// An unsigned number, left out if it is [`ABSENT`].
     Optional,
+    /// The correlation id of a call whose flow ends here, or 0. Only for a parameter.
+    Cause,
+    /// Bytes to add to the process's counter. Only for a result, which is not shown as an argument.
+    Sent,
+    Received,
 }
 
 pub const ABSENT: u64 = u64::MAX;
@@ -135,7 +140,7 @@ impl WordKind {
             Self::Signed(bits) => ((word << spare(bits)) as i64 >> spare(bits)) as u64,
             Self::Bool => u64::from(word as u8 != 0),
             Self::Float => f64::from(f32::from_bits(word as u32)).to_bits(),
-            Self::Pointer | Self::Double | Self::Stream | Self::Text | Self::Optional => word,
+            _ => word,
         }
     }
 }

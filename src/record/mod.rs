@@ -54,13 +54,18 @@ pub enum Kind {
     Lost,
     /// Tag: a length. Body: a [`Definition`] in MessagePack.
     Definition,
+    /// As `Mark`, with two words before the text: a flow's id, and 1 if the flow ends here.
+    FlowMark,
 }
 
 impl Kind {
     /// Whether it counts towards the events written and lost.
     pub fn is_event(self) -> bool {
         use Kind::*;
-        matches!(self, Begin | Push | Mark | RangeStart | Completion)
+        matches!(
+            self,
+            Begin | Push | Mark | FlowMark | RangeStart | Completion
+        )
     }
 
     #[inline(always)]

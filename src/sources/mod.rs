@@ -3,14 +3,19 @@
 mod agents;
 mod functions;
 mod hip;
+mod host;
 pub mod hsa;
 mod kernels;
 mod libraries;
+mod mpi;
 mod process;
 mod rccl;
 mod roctx;
+mod samples;
 mod telemetry;
 mod wrap;
+
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use rocsys_settings::{Settings, Source};
 
@@ -23,7 +28,10 @@ use crate::{
 pub fn arm(settings: Settings) {
     let hooks = StartHooks {
         prologue,
-        started: telemetry::start,
+        started: || {
+            telemetry::start();
+            samples::start();
+        },
     };
     if session::arm(settings, hooks) {
         hsa::install();
@@ -31,6 +39,9 @@ pub fn arm(settings: Settings) {
         roctx::install();
         rccl::install();
         process::install();
+        mpi::install();
+        host::install();
+        samples::install();
     }
 }
 
@@ -44,4 +55,10 @@ fn prologue() -> Vec<Definition> {
 
 fn is_on(source: Source) -> bool {
     session::settings().is_some_and(|settings| settings.sources.contains(source))
+}
+
+/// An id that no other gauge of this process has.
+fn new_gauge_id() -> u32 {
+    static LAST: AtomicU32 = AtomicU32::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed)
 }

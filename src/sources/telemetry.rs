@@ -24,8 +24,8 @@ pub fn start() {
 }
 
 fn run(period: Duration) {
-    // A gauge's id is its place here, and stays when the GPUs' gauges join.
-    let mut ids: Vec<Gauge> = Vec::new();
+    // A gauge keeps its id when the GPUs' gauges join.
+    let mut ids: Vec<(Gauge, u32)> = Vec::new();
     while session::is_live() {
         let knows_gpus = agents::are_all_known();
         let mut sampler = Sampler::open(&mut ids);
@@ -45,7 +45,7 @@ struct Sampler {
 }
 
 impl Sampler {
-    fn open(ids: &mut Vec<Gauge>) -> Self {
+    fn open(ids: &mut Vec<(Gauge, u32)>) -> Self {
         let gauges = match is_on(Source::Telemetry) {
             true => Gauges::open(&agents::known()),
             false => Gauges::open_load_only(&agents::known()),
@@ -56,15 +56,14 @@ impl Sampler {
                 name: gauge.name.clone(),
                 unit: gauge.unit.into(),
             };
-            let id = ids
-                .iter()
-                .position(|known| *known == gauge)
-                .unwrap_or_else(|| {
-                    session::define(&Definition::Gauge(ids.len() as u32, gauge.clone()));
-                    ids.push(gauge);
-                    ids.len() - 1
-                });
-            (id as u32, f64::NAN, 0)
+            let known = ids.iter().find(|(known, _)| *known == gauge);
+            let id = known.map(|&(_, id)| id).unwrap_or_else(|| {
+                let id = super::new_gauge_id();
+                session::define(&Definition::Gauge(id, gauge.clone()));
+                ids.push((gauge, id));
+                id
+            });
+            (id, f64::NAN, 0)
         });
         let states = states.collect();
         Self { gauges, states }

@@ -169,6 +169,9 @@ pub mod kind {
     pub const str: WordKind = Text;
     /// Left out if it is `ABSENT`.
     pub const opt: WordKind = Optional;
+    pub const cause: WordKind = Cause;
+    pub const sent: WordKind = Sent;
+    pub const received: WordKind = Received;
 }
 
 pub const fn symbol(text: &'static str) -> &'static CStr {

@@ -26,7 +26,12 @@ pub enum Meter {
     BusBandwidth,
     Sent,
     Received,
+    MpiSent,
+    MpiReceived,
 }
+
+/// In place of an agent, for a meter of the process.
+pub const PROCESS: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Track {
@@ -168,6 +173,7 @@ fn place_of(catalog: &Catalog, track: Track) -> (TrackKind, Option<Track>, i32) 
             Track::Agent(row.agent),
             row_rank(row) + 1,
         ),
+        Track::Meter(PROCESS, _) => (TrackKind::Counter, Track::Process, 0),
         Track::Meter(agent, meter) => (
             TrackKind::Counter,
             Track::Agent(agent),
@@ -213,6 +219,8 @@ fn title_of(catalog: &Catalog, track: Track) -> (String, &str) {
                 Meter::BusBandwidth => ("RCCL bus bandwidth", "bytes/s"),
                 Meter::Sent => ("RCCL bytes sent", "bytes"),
                 Meter::Received => ("RCCL bytes received", "bytes"),
+                Meter::MpiSent => ("MPI bytes sent", "bytes"),
+                Meter::MpiReceived => ("MPI bytes received", "bytes"),
             };
             return (name.into(), unit);
         }

@@ -45,8 +45,9 @@ pub struct Function {
     pub as_value: Name,
     pub parameters: Vec<(Name, WordKind)>,
     pub results: Vec<(Name, WordKind)>,
-    /// Which parameter is a stream.
+    /// Which parameter is a stream, and which a cause.
     pub stream: Option<usize>,
+    pub cause: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,13 +78,13 @@ impl Catalog {
             };
             parameters.into_iter().map(with_name).collect()
         };
+        let place_of =
+            |parameters: &[record::Parameter], kind| parameters.iter().position(|p| p.kind == kind);
         let function = |function: record::Function| Function {
             name: function.name.as_str().into(),
             as_value: function.name.into(),
-            stream: function
-                .parameters
-                .iter()
-                .position(|p| p.kind == WordKind::Stream),
+            stream: place_of(&function.parameters, WordKind::Stream),
+            cause: place_of(&function.parameters, WordKind::Cause),
             parameters: named(function.parameters),
             results: named(function.results),
         };

@@ -144,7 +144,7 @@ impl Timeline {
             thread: &mut self.state.threads[ring],
             canvas: &mut self.canvas,
             catalog: &mut self.catalog,
-            projections: &mut self.state.gpu.projections,
+            gpu: &mut self.state.gpu,
             track: &mut self.thread_track,
         }
     }

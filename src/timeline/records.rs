@@ -41,7 +41,11 @@ impl Timeline {
         let since_ns = || Some(state.timebase.ns(first?).clamp(before_ns, ns));
         match record.kind {
             Kind::Begin | Kind::End | Kind::Push | Kind::Pop => return None,
-            Kind::Mark => self.pen(ring).mark(ns, record.bytes_after(0)?),
+            Kind::Mark => self.pen(ring).mark(ns, record.bytes_after(0)?, None),
+            Kind::FlowMark => {
+                let flow = (first?, *record.body.get(1)? != 0);
+                self.pen(ring).mark(ns, record.bytes_after(2)?, Some(flow));
+            }
             Kind::Thread => self
                 .pen(ring)
                 .introduce(first? as u32, record.bytes_after(1)?),

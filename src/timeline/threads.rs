@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
 use super::{
-    canvas::{Canvas, Track},
+    canvas::{Canvas, Meter, PROCESS, Track},
     catalog::{Catalog, Stream},
-    gpu::{ProjectionId, Projections},
+    gpu::{Gpu, ProjectionId, Projections},
     sequence::{Details, Label, Name},
 };
 use crate::{
@@ -56,7 +56,7 @@ pub struct Pen<'a> {
     pub thread: &'a mut Thread,
     pub canvas: &'a mut Canvas,
     pub catalog: &'a mut Catalog,
-    pub projections: &'a mut Projections,
+    pub gpu: &'a mut Gpu,
     /// The uuid of the thread's track, or 0 until it is needed.
     pub track: &'a mut u64,
 }
@@ -158,6 +158,11 @@ impl Pen<'_> {
             None => 0,
         };
         let (category, function) = self.catalog.function(tag.function)?;
+        let cause = function
+            .cause
+            .and_then(|index| words.get(index))
+            .filter(|&&id| id != 0);
+        let ended_flow = cause.map(|&id| self.canvas.first_flow(id));
         let Canvas {
             sequence,
             words: fixed,
@@ -165,9 +170,10 @@ impl Pen<'_> {
         } = self.canvas;
         sequence.tally();
         let mut event = sequence.begin(track, ns, category, Label::Interned(&function.name));
-        if tag.flows > 0 {
-            event.flows(first_flow, tag.flows.min(MAX_FLOWS));
-        }
+        match tag.flows {
+            0 => event.ends_flow(ended_flow),
+            flows => event.flows(first_flow, flows.min(MAX_FLOWS)),
+        };
         event.number(&fixed.keys.corr_id, correlation);
         annotate(&mut event, &function.parameters, words, stream);
         let function = tag.function;
@@ -228,18 +234,26 @@ impl Pen<'_> {
         }
     }
 
-    pub fn mark(&mut self, ns: u64, text: &[u8]) {
+    /// `flow` is one of the program's own ids, and whether that flow ends here.
+    pub fn mark(&mut self, ns: u64, text: &[u8], flow: Option<(u64, bool)>) {
         let track = self.track();
+        // Correlation ids count up from 1, so the program's count down.
+        let flow = flow.map(|(id, ends)| (self.canvas.first_flow(!id), ends));
         let Canvas {
             sequence, words, ..
         } = self.canvas;
         sequence.tally();
-        sequence.instant(
+        let text = as_text(text);
+        let mut event = sequence.instant(
             track,
             ns,
             &words.categories.marker_api,
-            Label::Inline(&as_text(text)),
+            Label::Inline(&text),
         );
+        match flow {
+            Some((id, false)) => event.flows(id, 1),
+            _ => event.ends_flow(flow.map(|(id, _)| id)),
+        };
     }
 
     /// Ends the slice at `index`. A callback may open a range that outlives its call, or close one
@@ -256,6 +270,14 @@ impl Pen<'_> {
             Opened::Call { function, .. } => {
                 if let Some((_, function)) = self.catalog.function(function) {
                     annotate(&mut event, &function.results, results, 0);
+                    for (&(_, kind), &bytes) in function.results.iter().zip(results) {
+                        let meter = match kind {
+                            WordKind::Sent if bytes > 0 => Meter::MpiSent,
+                            WordKind::Received if bytes > 0 => Meter::MpiReceived,
+                            _ => continue,
+                        };
+                        self.gpu.meters.change(PROCESS, meter, ns, bytes as i64);
+                    }
                 }
             }
             Opened::Range {
@@ -263,7 +285,7 @@ impl Pen<'_> {
                 projection,
             } => {
                 self.thread.texts.truncate(text_start);
-                self.projections.close(projection);
+                self.gpu.projections.close(projection);
             }
         }
         if index + 1 == self.thread.open.len() {
@@ -344,7 +366,7 @@ impl Pen<'_> {
     fn abandon(&mut self) {
         for (_, opened) in self.thread.open.drain(..) {
             if let Opened::Range { projection, .. } = opened {
-                self.projections.close(projection);
+                self.gpu.projections.close(projection);
             }
         }
         self.thread.texts.clear();
@@ -371,6 +393,7 @@ fn annotate(event: &mut Details, parameters: &[(Name, WordKind)], words: &[u64],
             WordKind::Stream => (ValueKind::Unsigned, stream.into()),
             WordKind::Optional if word == ABSENT => continue,
             WordKind::Optional => (ValueKind::Unsigned, word),
+            WordKind::Cause | WordKind::Sent | WordKind::Received => continue,
             WordKind::Text => {
                 if let Some(bytes) = text.split_off(..word as usize) {
                     event.text(key, &as_text(bytes));

@@ -50,6 +50,19 @@ impl Route {
     }
 }
 
+/// What source `sample` takes its rate from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SampleClock {
+    Cpu,
+    Wall,
+}
+
+impl SampleClock {
+    fn parse(text: &str) -> Result<Self, String> {
+        words::choose(text, &[("cpu", Self::Cpu), ("wall", Self::Wall)])
+    }
+}
+
 macro_rules! settings {
     ($(
         $name:ident: $type:ty {
@@ -122,6 +135,42 @@ settings! {
         parse: |text| values::time(text, "1 ms"),
         help: "The time between readings of load, power, clocks and memory (at least 1 ms)",
     }
+    sample_clock: SampleClock {
+        value: "cpu|wall",
+        default: "cpu",
+        parse: SampleClock::parse,
+        help: "Whether source sample follows CPU time, or shows waiting threads too",
+    }
+    sample_frequency: u64 {
+        value: "HZ",
+        default: "1000",
+        parse: |text| values::frequency(text, 10_000),
+        help: "Samples a second of each thread, for source sample (at most 10000)",
+    }
+    callchain_event: String {
+        value: "EVENT",
+        default: "cycles",
+        parse: values::text,
+        help: "The perf event of source callchain, such as cache-misses or page-faults",
+    }
+    callchain_period: Option<u64> {
+        value: "COUNT",
+        default: "",
+        parse: |text| values::optional(text, values::count),
+        help: "Events between two samples of source callchain; by default, one that suits the event",
+    }
+    uncontended_locks: bool {
+        value: SWITCH,
+        default: "off",
+        parse: values::switch,
+        help: "Have source lock record every lock and unlock, not only the waits",
+    }
+    mpi_pvars: Vec<String> {
+        value: "LIST",
+        default: "",
+        parse: values::list,
+        help: "The variables of source mpi-pvar: names, or patterns with * and ?",
+    }
     recovery_dir: PathBuf {
         value: "FOLDER",
         default: "/dev/shm",
@@ -137,7 +186,7 @@ settings! {
     config: Option<PathBuf> {
         value: "FILE",
         default: "",
-        parse: values::optional_path,
+        parse: |text| values::optional(text, values::path),
         help: "A TOML file that holds any of the other settings",
     }
 }

@@ -12,7 +12,7 @@ mod sources;
 mod values;
 mod words;
 
-pub use definitions::{DEFINITIONS, Definition, Route, Settings};
+pub use definitions::{DEFINITIONS, Definition, Route, SampleClock, Settings};
 pub use error::Error;
 pub use load::{ENABLE_VARIABLE, RUN_DIR_VARIABLE, enabled};
 pub use manual::manual;

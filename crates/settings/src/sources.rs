@@ -39,9 +39,17 @@ sources! {
     Memory: "memory", DEFAULT, "GPU memory and pinned host memory in use";
     Roctx: "roctx", DEFAULT, "ROCTx ranges and marks";
     Rccl: "rccl", DEFAULT, "RCCL collectives, sends and receives";
+    Mpi: "mpi", DEFAULT, "MPI calls, with the bytes that they send and receive";
     Process: "process", DEFAULT, "Calls that start, replace and end processes";
     Telemetry: "telemetry", DEFAULT, "Load, power, temperatures, clocks and the process's memory";
     Hsa: "hsa", OPT_IN, "HSA calls, with their arguments";
+    Sample: "sample", OPT_IN, "Call stacks of every thread, at a steady rate";
+    Callchain: "callchain", OPT_IN, "Call stacks on the overflow of a perf event";
+    Pthread: "pthread", OPT_IN, "The creation, joining and naming of threads, and barriers";
+    Lock: "lock", OPT_IN, "Waits for mutexes, read-write locks and spin locks";
+    Numa: "numa", OPT_IN, "libnuma and the memory-policy calls";
+    Vaapi: "vaapi", OPT_IN, "VA-API calls";
+    MpiPvar: "mpi-pvar", OPT_IN, "MPI's performance variables";
 }
 
 impl Source {

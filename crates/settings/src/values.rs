@@ -45,6 +45,9 @@ const NANOSECONDS: &Units = &[
     (&["h", "hr", "hour", "hours"], 3600e9),
 ];
 
+const COUNTS: &Units = &[(&[""], 1.0), (&["k"], 1e3), (&["M"], 1e6), (&["G"], 1e9)];
+const HERTZ: &Units = &[(&["Hz", ""], 1.0), (&["kHz", "k"], 1e3)];
+
 pub fn switch(text: &str) -> Result<bool, String> {
     if text.starts_with('-') {
         return Err("write on or off".into());
@@ -60,6 +63,19 @@ pub fn size(text: &str, least: &str) -> Result<u64, String> {
 /// A time, no shorter than `least`. The unit is required: tools disagree on what a bare number is.
 pub fn time(text: &str, least: &str) -> Result<Duration, String> {
     at_least(text, least, NANOSECONDS).map(Duration::from_nanos)
+}
+
+/// A number from 1 on.
+pub fn count(text: &str) -> Result<u64, String> {
+    at_least(text, "1", COUNTS)
+}
+
+/// From 1 Hz to `most`.
+pub fn frequency(text: &str, most: u64) -> Result<u64, String> {
+    match at_least(text, "1 Hz", HERTZ)? {
+        hertz if hertz > most => Err(format!("the most is {most} Hz")),
+        hertz => Ok(hertz),
+    }
 }
 
 fn at_least(text: &str, least: &str, units: &Units) -> Result<u64, String> {
@@ -109,6 +125,22 @@ pub fn path(text: &str) -> Result<PathBuf, String> {
     std::path::absolute(path).map_err(|cause| cause.to_string())
 }
 
-pub fn optional_path(text: &str) -> Result<Option<PathBuf>, String> {
-    (!text.is_empty()).then(|| path(text)).transpose()
+/// A value that may be left empty.
+pub fn optional<T>(
+    text: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, String> {
+    (!text.is_empty()).then(|| parse(text)).transpose()
+}
+
+pub fn text(text: &str) -> Result<String, String> {
+    Ok(text.into())
+}
+
+pub fn list(text: &str) -> Result<Vec<String>, String> {
+    let items = text.split(|c: char| c.is_whitespace() || ",;".contains(c));
+    Ok(items
+        .filter(|item| !item.is_empty())
+        .map(Into::into)
+        .collect())
 }

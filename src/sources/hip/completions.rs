@@ -10,7 +10,7 @@ use rustix::time::ClockId;
 
 use super::callback::{DECLINED, WANTED};
 use crate::{
-    os::{clock, shielded},
+    os::clock,
     record::{Completion, Kernel},
     session::{self, Recorder},
     sources::{
@@ -87,7 +87,7 @@ unsafe fn completion(activity: &Activity) -> Option<Completion> {
             let name = name.map_or(&[][..], CStr::to_bytes);
             let what = kernel_or_blit(activity.command, name);
             if what == Completion::KERNEL && !name.is_empty() && is_on(Source::Kernel) {
-                kernel = shielded(|| kernels::lock().on_agent(name, agent))?;
+                kernel = kernels::lock().on_agent(name, agent);
             }
             what
         }

@@ -1,0 +1,3 @@
+//! Threads, locks, NUMA and VA-API.
+
+pub fn install() {}

@@ -1,0 +1,3 @@
+//! MPI.
+
+pub fn install() {}

@@ -1,0 +1,5 @@
+//! Call stacks.
+
+pub fn install() {}
+
+pub fn start() {}
