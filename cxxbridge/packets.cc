@@ -118,7 +118,11 @@ size_t write_track(Target target, const TrackDescription& track) noexcept {
     descriptor->set_parent_uuid(track.parent);
     descriptor->set_name(name);
     descriptor->set_sibling_order_rank(track.rank);
-    if (track.kind == TrackKind::Group) descriptor->set_child_ordering(TrackDescriptor::EXPLICIT);
+    if (track.kind == TrackKind::Group) {
+      descriptor->set_child_ordering(TrackDescriptor::EXPLICIT);
+      // Only a track that merges with no other can be given a new name.
+      descriptor->set_sibling_merge_behavior(TrackDescriptor::SIBLING_MERGE_BEHAVIOR_NONE);
+    }
     if (track.kind == TrackKind::Counter)
       descriptor->set_counter()->set_unit_name(track.unit.data(), track.unit.size());
   }

@@ -102,6 +102,14 @@ impl Timeline {
         &self.canvas.sequence.output
     }
 
+    /// Writes all that is buffered, and lets what follows stand without it. Only between two
+    /// passes may the output's destinations change.
+    pub fn break_epoch(&mut self) -> &mut Output {
+        self.canvas.sequence.flush();
+        self.canvas.sequence.end_epoch();
+        &mut self.canvas.sequence.output
+    }
+
     pub fn awaits_gpu_records(&self) -> bool {
         self.state.gpu.awaits_records()
     }
@@ -178,9 +186,7 @@ impl Timeline {
     /// Moves on to an empty piece, which must then be opened.
     pub fn next_piece(&mut self) {
         self.state.gpu.end_piece(&mut self.canvas, &self.catalog);
-        self.canvas.sequence.flush();
-        self.canvas.sequence.end_epoch();
-        self.canvas.sequence.output.start_next_piece();
+        self.break_epoch().start_next_piece();
     }
 
     /// Gives a later piece what it needs to stand alone.
