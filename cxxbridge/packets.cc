@@ -118,6 +118,8 @@ size_t write_track(Target target, const TrackDescription& track) noexcept {
     descriptor->set_parent_uuid(track.parent);
     descriptor->set_name(name);
     descriptor->set_sibling_order_rank(track.rank);
+    if (!track.description.empty())
+      descriptor->set_description(track.description.data(), track.description.size());
     if (track.kind == TrackKind::Group) {
       descriptor->set_child_ordering(TrackDescriptor::EXPLICIT);
       // Only a track that merges with no other can be given a new name.

@@ -83,6 +83,7 @@ mod bridge {
         name: &'a str,
         rank: i32,
         unit: &'a str,
+        description: &'a str,
         pid: i32,
         tid: i32,
     }

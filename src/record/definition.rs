@@ -76,6 +76,8 @@ pub struct Gauge {
     pub agent: Option<u32>,
     pub name: String,
     pub unit: String,
+    /// What the UI shows as the track's help, or nothing.
+    pub description: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -55,6 +55,7 @@ impl Sampler {
                 agent: gauge.agent,
                 name: gauge.name.clone(),
                 unit: gauge.unit.into(),
+                description: String::new(),
             };
             let known = ids.iter().find(|(known, _)| *known == gauge);
             let id = known.map(|&(_, id)| id).unwrap_or_else(|| {

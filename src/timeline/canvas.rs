@@ -130,6 +130,7 @@ impl Canvas {
                 name,
                 rank: 0,
                 unit: "",
+                description: "",
                 pid: catalog.process.pid as i32,
                 tid: tid as i32,
             });
@@ -141,6 +142,10 @@ impl Canvas {
     fn describe(&mut self, catalog: &Catalog, track: Track, uuid: u64) {
         let (kind, parent, rank) = place_of(catalog, track);
         let (name, unit) = title_of(catalog, track);
+        let description = match track {
+            Track::Gauge(id) => catalog.gauges.get(&id).map_or("", |g| &g.description),
+            _ => "",
+        };
         let parent = parent.map_or(0, |parent| self.track(catalog, parent));
         self.sequence.describe(&TrackDescription {
             kind,
@@ -149,6 +154,7 @@ impl Canvas {
             name: &name,
             rank,
             unit,
+            description,
             pid: catalog.process.pid as i32,
             tid: 0,
         });
