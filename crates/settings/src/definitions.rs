@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{ENABLE_VARIABLE, OutputPattern, Sources, values, words};
+use crate::{Backends, ENABLE_VARIABLE, KeepLast, OutputPattern, Ranks, Sources, values, words};
 
 /// What the command, the loader and the manual know of one setting.
 #[derive(Clone, Copy, Debug)]
@@ -116,6 +116,60 @@ settings! {
         default: "auto",
         parse: Route::parse,
         help: "How the tracer reaches ROCm",
+    }
+    backend: Backends {
+        value: "LIST",
+        default: "file",
+        parse: Backends::parse,
+        help: "Where events go: file, system (a running traced), inprocess, or several",
+    }
+    trace_config: Option<PathBuf> {
+        value: "FILE",
+        default: "",
+        parse: |text| values::optional(text, values::path),
+        help: "The Perfetto TraceConfig of backend inprocess, as text or binary",
+    }
+    keep_last: Option<KeepLast> {
+        value: "TIME|SIZE",
+        default: "",
+        parse: |text| values::optional(text, KeepLast::parse),
+        help: "Flight recorder: keep only this much, and write it at the end or on a snapshot",
+    }
+    paused: bool {
+        value: SWITCH,
+        default: "off",
+        parse: values::switch,
+        help: "Record nothing until the program or the command control starts it",
+    }
+    delay: Duration {
+        value: "TIME",
+        default: "0 s",
+        parse: |text| values::time(text, "0 s"),
+        help: "The pause before each window of recording",
+    }
+    duration: Option<Duration> {
+        value: "TIME",
+        default: "",
+        parse: |text| values::optional(text, |text| values::time(text, "1 ms")),
+        help: "The length of a window of recording; by default, until the end",
+    }
+    repeat: u64 {
+        value: "COUNT",
+        default: "1",
+        parse: values::count_or_zero,
+        help: "How many windows to record; 0 is for ever",
+    }
+    ranks: Ranks {
+        value: "LIST",
+        default: "all",
+        parse: Ranks::parse,
+        help: "The ranks that record, such as 0-3,8, or all or none",
+    }
+    control: bool {
+        value: SWITCH,
+        default: "on",
+        parse: values::switch,
+        help: "Let the process's owner start, stop and snapshot it with the command control",
     }
     compress: bool {
         value: SWITCH,

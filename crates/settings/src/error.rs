@@ -14,6 +14,11 @@ pub enum Error {
     },
     #[error("{first} and {second} give one setting different values")]
     Contradiction { first: String, second: String },
+    #[error("{setting} needs {need}")]
+    Lacking {
+        setting: &'static str,
+        need: &'static str,
+    },
     #[error("cannot read the settings file {path:?}: {cause}")]
     UnreadableFile { path: PathBuf, cause: io::Error },
     #[error("{path:?}, line {line}: {reason}")]

@@ -51,7 +51,20 @@ impl Settings {
                 settings.apply(&layer)?;
             }
         }
+        settings.check_backends()?;
         Ok(settings)
+    }
+
+    fn check_backends(&self) -> Result<(), Error> {
+        let (setting, need) = match (self.backend.in_process, &self.trace_config) {
+            (true, None) => ("backend inprocess", "a file in the setting trace_config"),
+            (false, Some(_)) => ("trace_config", "inprocess in the setting backend"),
+            _ if self.keep_last.is_some() && !self.backend.file => {
+                ("keep_last", "file in the setting backend")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Lacking { setting, need })
     }
 
     fn apply(&mut self, layer: &[Given]) -> Result<(), Error> {

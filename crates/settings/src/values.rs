@@ -70,6 +70,27 @@ pub fn count(text: &str) -> Result<u64, String> {
     at_least(text, "1", COUNTS)
 }
 
+pub fn count_or_zero(text: &str) -> Result<u64, String> {
+    at_least(text, "0", COUNTS)
+}
+
+pub fn has_time_unit(text: &str) -> bool {
+    worth(unit_of(text), NANOSECONDS).is_some()
+}
+
+pub fn has_size_unit(text: &str) -> bool {
+    !unit_of(text).is_empty() && worth(unit_of(text), BYTES).is_some()
+}
+
+fn unit_of(text: &str) -> &str {
+    &text[text.trim_end_matches(char::is_alphabetic).len()..]
+}
+
+fn worth(unit: &str, units: &Units) -> Option<f64> {
+    let known = |(names, _): &&(&[&str], f64)| names.iter().any(|n| n.eq_ignore_ascii_case(unit));
+    units.iter().find(known).map(|(_, worth)| *worth)
+}
+
 /// From 1 Hz to `most`.
 pub fn frequency(text: &str, most: u64) -> Result<u64, String> {
     match at_least(text, "1 Hz", HERTZ)? {
@@ -86,13 +107,13 @@ fn at_least(text: &str, least: &str, units: &Units) -> Result<u64, String> {
 }
 
 fn quantity(text: &str, units: &Units) -> Result<u64, String> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = &text[number.len()..];
+    let unit = unit_of(text);
+    let number = &text[..text.len() - unit.len()];
     let number: f64 = (number.trim().replace('_', "").parse())
         .map_err(|_| "write one number, with a point for decimals, and then its unit")?;
-    let known = |(names, _): &&(&[&str], f64)| names.iter().any(|n| n.eq_ignore_ascii_case(unit));
-    let worth = match units.iter().find(known) {
-        Some((_, worth)) => *worth,
+    let worth = match worth(unit, units) {
+        Some(worth) => worth,
+        None if unit.is_empty() && number == 0.0 => 0.0,
         None => {
             let usual: Vec<_> = units.iter().map(|(n, worth)| (n[0], *worth)).collect();
             if unit.is_empty() {
@@ -103,6 +124,7 @@ fn quantity(text: &str, units: &Units) -> Result<u64, String> {
         }
     };
     match (number * worth).round() {
+        amount if amount < 0.0 => Err("the least is 0".into()),
         amount if amount < i64::MAX as f64 => Ok(amount as u64),
         _ => Err("that is too large".into()),
     }

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rocsys_settings::{Route, Settings, Source};
+use rocsys_settings::{KeepLast, Route, Settings, Source};
 
 fn load(flags: &[(&str, &str)], environment: &[(&str, &str)]) -> Result<Settings, String> {
     let flags: Vec<_> = flags.iter().map(|(n, v)| (*n, v.to_string())).collect();
@@ -101,6 +101,22 @@ fn values_are_read_as_people_type_them() {
 }
 
 #[test]
+fn backends_ranks_and_limits() {
+    let backend = with("backend", "System + FILE").backend;
+    assert!(backend.file && backend.system && !backend.in_process);
+    let kept = |text| with("keep_last", text).keep_last.unwrap();
+    assert_eq!(kept("2 min"), KeepLast::Time(Duration::from_secs(120)));
+    assert_eq!(kept("2mb"), KeepLast::Bytes(2_000_000));
+    assert!(with("delay", "0").delay.is_zero());
+    let chosen = |text| {
+        let ranks = with("ranks", text).ranks;
+        Vec::from_iter((0..10).filter(|&rank| ranks.contains(rank)))
+    };
+    assert_eq!(chosen("0 - 3, 8"), [0, 1, 2, 3, 8]);
+    assert_eq!((chosen("All").len(), chosen("none").len()), (10, 0));
+}
+
+#[test]
 fn source_lists() {
     let sources = |text| with("sources", text).sources;
     for text in [
@@ -143,6 +159,14 @@ fn a_bad_value_is_named_with_its_remedy() {
         ("piece_size", "5 MBs", "the nearest is MB"),
         ("telemetry_period", "50", "add a unit"),
         ("telemetry_period", "0s", "the least is 1 ms"),
+        ("backend", "sytsem", "the nearest is system"),
+        ("backend", "inprocess", "needs a file"),
+        ("trace_config", "a.textproto", "needs inprocess"),
+        ("keep_last", "5m", "5 min, or a size"),
+        ("keep_last", "5", "5 min, or a size"),
+        ("delay", "-1s", "the least is 0"),
+        ("ranks", "3-1", "rising ranges"),
+        ("ranks", "-1", "rising ranges"),
         ("output", " ", "a value is needed"),
         ("output", "a\nb", "control character"),
         ("config", "/no/such/file", "No such file"),
