@@ -42,11 +42,19 @@ impl Definition {
 pub enum Route {
     Auto,
     Direct,
+    Rocprofiler,
 }
 
 impl Route {
     fn parse(text: &str) -> Result<Self, String> {
-        words::choose(text, &[("auto", Self::Auto), ("direct", Self::Direct)])
+        words::choose(
+            text,
+            &[
+                ("auto", Self::Auto),
+                ("direct", Self::Direct),
+                ("rocprofiler", Self::Rocprofiler),
+            ],
+        )
     }
 }
 
@@ -112,7 +120,7 @@ settings! {
         help: "What to record: a list of sources, or +name and -name to change the default list",
     }
     route: Route {
-        value: "auto|direct",
+        value: "auto|direct|rocprofiler",
         default: "auto",
         parse: Route::parse,
         help: "How the tracer reaches ROCm",
