@@ -122,9 +122,8 @@ def test_names_and_ranges_reach_the_gpu_tracks(each_stack):
     assert list(markers(trace)) == ["before HIP", "step"]
 
     assert trace.value("select name from track where name glob 'GPU 1 *'").endswith("left")
-    # The trace processor keeps a group's first name, so these later ones are sought in the file.
-    for name in ("CPU 0 · socket", "c2:00.0 · right"):
-        assert name.encode() in run.traces[0].read_bytes()
+    assert trace.value("select name from track where name glob 'GPU 2 *'").endswith("right")
+    assert trace.value("select name from track where name glob 'CPU 0*'") == "CPU 0 · socket"
     assert (
         trace.value(f"select name from thread where tid = {markers(trace)['step'].tid}")
         == "trainer"

@@ -1,6 +1,6 @@
 //! Records of GPU work: its launch on the host, and its completion on the device.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::{Body, Kind};
@@ -8,10 +8,23 @@ use super::{Body, Kind};
 macro_rules! layouts {
     ($($(#[$doc:meta])* pub struct $name:ident $fields:tt)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq)]
         #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
         #[repr(C)]
         pub struct $name $fields
+
+        // A checkpoint saves thousands, and their layout is part of its format anyway.
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.serialize_bytes(self.as_bytes())
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                Self::read_from_bytes(Deserialize::deserialize(from)?).map_err(D::Error::custom)
+            }
+        }
     )*};
 }
 

@@ -22,6 +22,7 @@ use graphs::Histories;
 pub use graphs::{Graphs, Node, Replay};
 pub use jobs::Job;
 use meters::Meters;
+use pending::PendingLaunches;
 pub use pending::{Expected, Pending};
 pub use projections::{ProjectionId, Projections};
 use rows::Rows;
@@ -37,7 +38,7 @@ const MAX_IDLE_ROWS: usize = 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Gpu {
-    pending: FxHashMap<u64, Pending>,
+    pending: PendingLaunches,
     /// For a row and a thread, when the latest launch that has a record was made.
     #[serde(skip)]
     latest_done: FxHashMap<(Row, u32), u64>,

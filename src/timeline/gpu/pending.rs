@@ -1,5 +1,10 @@
 //! A launch whose work has not all been reported.
 
+use std::{
+    collections::HashMap,
+    hash::{BuildHasherDefault, Hasher},
+};
+
 use serde::{Deserialize, Serialize};
 
 use super::{graphs::Replay, jobs::Job, projections::ProjectionId};
@@ -14,6 +19,32 @@ use crate::{
 
 /// Marks have a lane of their own, where they cannot fall inside another launch's slice.
 const MARK_LANE: u16 = u16::MAX;
+
+/// By correlation id.
+pub type PendingLaunches = HashMap<u64, Pending, BuildHasherDefault<NeighbourHasher>>;
+
+/// Keeps consecutive ids side by side in the table, since they come and go in about that order.
+/// The table picks a place by the low bits of a hash, and tells keys apart by the top seven.
+#[derive(Default)]
+pub struct NeighbourHasher(u64);
+
+impl Hasher for NeighbourHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes
+            .iter()
+            .for_each(|&byte| self.write_u64(self.0 << 8 | u64::from(byte)));
+    }
+
+    fn write_u64(&mut self, id: u64) {
+        const RUN: u64 = 16;
+        let place = (id / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        self.0 = (place * RUN + id % RUN) | (id ^ place) << 57;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub enum Expected {
