@@ -61,6 +61,15 @@ TracePacketDefaults* set_defaults(TracePacket* packet) {
   return defaults;
 }
 
+// Perfetto's interned ids start at 1.
+constexpr uint64_t iid(uint32_t id) { return uint64_t{id} + 1; }
+
+template <typename Bytes>
+void set_string(InternedString* entry, uint32_t id, Bytes bytes) {
+  entry->set_iid(iid(id));
+  entry->set_str(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+}
+
 }  // namespace
 
 size_t write_epoch_start(Target target) noexcept {
@@ -128,6 +137,57 @@ size_t write_track(Target target, const TrackDescription& track) noexcept {
     if (track.kind == TrackKind::Counter)
       descriptor->set_counter()->set_unit_name(track.unit.data(), track.unit.size());
   }
+  return trace.finish();
+}
+
+size_t write_function(Target target, uint32_t id, rust::Str name) noexcept {
+  FlatTrace trace(target);
+  set_string(trace.packet_in_epoch()->set_interned_data()->add_function_names(), id, name);
+  return trace.finish();
+}
+
+size_t write_mapping(Target target, uint32_t id, rust::Str path,
+                     rust::Slice<const uint8_t> build_id) noexcept {
+  FlatTrace trace(target);
+  auto* interned = trace.packet_in_epoch()->set_interned_data();
+  set_string(interned->add_mapping_paths(), id, path);
+  set_string(interned->add_build_ids(), id, build_id);
+  auto* mapping = interned->add_mappings();
+  mapping->set_iid(iid(id));
+  mapping->set_build_id(iid(id));
+  if (!path.empty()) mapping->add_path_string_ids(iid(id));
+  return trace.finish();
+}
+
+size_t write_frame(Target target, uint32_t id, uint32_t function, uint32_t mapping,
+                   uint64_t pc) noexcept {
+  FlatTrace trace(target);
+  auto* frame = trace.packet_in_epoch()->set_interned_data()->add_frames();
+  frame->set_iid(iid(id));
+  frame->set_function_name_id(iid(function));
+  frame->set_mapping_id(iid(mapping));
+  frame->set_rel_pc(pc);
+  return trace.finish();
+}
+
+size_t write_callstack(Target target, uint32_t id, rust::Slice<const uint32_t> frames) noexcept {
+  FlatTrace trace(target);
+  auto* callstack = trace.packet_in_epoch()->set_interned_data()->add_callstacks();
+  callstack->set_iid(iid(id));
+  for (uint32_t frame : frames) callstack->add_frame_ids(iid(frame));
+  return trace.finish();
+}
+
+size_t write_sample(Target target, uint64_t boottime_ns, uint32_t pid, uint32_t tid,
+                    uint32_t stack) noexcept {
+  FlatTrace trace(target);
+  auto* packet = trace.packet_in_epoch();
+  packet->set_timestamp(boottime_ns);
+  packet->set_timestamp_clock_id(BUILTIN_CLOCK_BOOTTIME);
+  auto* sample = packet->set_perf_sample();
+  sample->set_pid(pid);
+  sample->set_tid(tid);
+  sample->set_callstack_iid(iid(stack));
   return trace.finish();
 }
 

@@ -108,6 +108,12 @@ mod bridge {
             annotations: &[Annotation],
             text: &str,
         ) -> usize;
+        // Functions, mappings, frames and callstacks are numbered from 0.
+        fn write_function(target: Target, id: u32, name: &str) -> usize;
+        fn write_mapping(target: Target, id: u32, path: &str, build_id: &[u8]) -> usize;
+        fn write_frame(target: Target, id: u32, function: u32, mapping: u32, pc: u64) -> usize;
+        fn write_callstack(target: Target, id: u32, frames: &[u32]) -> usize;
+        fn write_sample(target: Target, boottime_ns: u64, pid: u32, tid: u32, stack: u32) -> usize;
         fn write_compressed(target: Target, deflated: &[u8]) -> usize;
     }
 }

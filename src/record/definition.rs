@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Collective, Function, Kernel, Work};
+use super::{Api, Collective, Frame, Function, Kernel, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Definition {
@@ -45,6 +45,9 @@ pub enum Definition {
     GraphDestroyed(u64),
     /// The whole process stops or resumes recording.
     Paused(bool),
+    Frame(u32, Frame),
+    /// With the thread's id.
+    ThreadNamed(u32, String),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ pub enum Api {
     Pthread,
     Numa,
     Vaapi,
+    Lock,
 }
 
 impl Api {
@@ -25,7 +26,7 @@ impl Api {
             Self::Rccl => "rccl_api",
             Self::Process => "process",
             Self::Mpi => "mpi",
-            Self::Pthread => "pthread",
+            Self::Pthread | Self::Lock => "pthread",
             Self::Numa => "numa",
             Self::Vaapi => "vaapi",
         }

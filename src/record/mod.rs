@@ -6,12 +6,14 @@
 
 mod definition;
 mod function;
+mod stack;
 mod work;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 pub use definition::*;
 pub use function::*;
+pub use stack::*;
 pub use work::*;
 
 /// The header and the tick.
@@ -56,6 +58,11 @@ pub enum Kind {
     Definition,
     /// As `Mark`, with two words before the text: a flow's id, and 1 if the flow ends here.
     FlowMark,
+    /// Tag: the length of the frames' ids in bytes. Body: a [`Sample`], then those, root first.
+    Sample,
+    SampledThread,
+    /// Tag: how many samples found no room in a sampler's own buffers.
+    SamplesLost,
 }
 
 impl Kind {
@@ -64,7 +71,7 @@ impl Kind {
         use Kind::*;
         matches!(
             self,
-            Begin | Push | Mark | FlowMark | RangeStart | Completion
+            Begin | Push | Mark | FlowMark | RangeStart | Completion | Sample
         )
     }
 

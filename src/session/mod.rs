@@ -27,9 +27,9 @@ use crate::{
     output::notes::Note,
     record::{Definition, Kind},
     ring::Channel,
-    writer::{Control, Phase},
+    writer::{Control, Errand, Phase},
 };
-pub use gate::{is_live, is_recording, set_paused, set_thread_paused};
+pub use gate::{is_live, is_recording, set_thread_paused};
 pub use recorder::Recorder;
 
 /// How long an exit waits for its last lines to get onto a stderr that takes none.
@@ -41,6 +41,17 @@ pub struct StartHooks {
     pub prologue: fn() -> Vec<Definition>,
     /// Starts the sources that have threads.
     pub started: fn(),
+    /// For sources that hold records back. It must be safe in a signal handler, and bounded.
+    pub catch_up: fn(Turn),
+}
+
+/// What is happening to the session.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    Paused,
+    Resumed,
+    Exec,
+    End,
 }
 
 struct Armed {
@@ -192,6 +203,43 @@ pub fn define_if_started(definition: &Definition) {
     write_to(await_start, Kind::Definition, &[], || definition.encode());
 }
 
+/// Starts the session without an event.
+pub fn start_now() {
+    Recorder::current().exclusively(|_| start_or_await());
+}
+
+/// Whether the recorder can write without allocating.
+#[inline]
+pub fn has_ring(recorder: &Recorder) -> bool {
+    recorder.exclusively(|channel| channel.is_some()) == Some(true)
+}
+
+pub fn is_paused() -> bool {
+    gate::is_paused()
+}
+
+/// Pauses or resumes the whole process.
+pub fn set_paused(paused: bool) {
+    let was_paused = gate::is_paused();
+    gate::set_paused(paused);
+    if paused != was_paused {
+        shielded(|| catch_up(if paused { Turn::Paused } else { Turn::Resumed }));
+    }
+}
+
+fn catch_up(turn: Turn) {
+    if let Some(armed) = ARMED.get() {
+        (armed.hooks.catch_up)(turn);
+    }
+}
+
+/// Tells the user, from a thread that has left the program's descriptors.
+pub fn say(message: String) {
+    if let Some(session) = own() {
+        session.control.send(Errand::Say(message));
+    }
+}
+
 /// Stops recording in this process, and tells the user why.
 fn refuse(cause: impl Display) {
     gate::close();
@@ -214,6 +262,7 @@ pub fn end() {
     };
     shielded(|| {
         let control = session.control;
+        catch_up(Turn::End);
         gate::start_ending();
         control.change(
             &[Phase::Running, Phase::SealAsked, Phase::Sealed],
@@ -235,6 +284,7 @@ pub fn sealed<T>(exec: impl FnOnce() -> T) -> T {
     };
     let control = session.control;
     shielded(|| {
+        catch_up(Turn::Exec);
         control.change(&[Phase::Running], Phase::SealAsked);
         control
             .pool

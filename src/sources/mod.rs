@@ -31,7 +31,9 @@ pub fn arm(settings: Settings) {
         started: || {
             telemetry::start();
             samples::start();
+            host::start();
         },
+        catch_up: samples::catch_up,
     };
     if session::arm(settings, hooks) {
         hsa::install();
@@ -41,7 +43,7 @@ pub fn arm(settings: Settings) {
         process::install();
         mpi::install();
         host::install();
-        samples::install();
+        host::start_if_named();
     }
 }
 

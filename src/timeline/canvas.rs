@@ -138,6 +138,39 @@ impl Canvas {
         uuid
     }
 
+    /// As [`thread_track`](Self::thread_track), with a name that may be new.
+    pub fn rename_thread(&mut self, catalog: &Catalog, tid: u32, name: &str) -> u64 {
+        if !name.is_empty() {
+            self.sequence.forget_track(self.id_base + thread_key(tid));
+        }
+        self.thread_track(catalog, tid, name)
+    }
+
+    /// A track beneath a thread's, at any depth. Its `number` is 1 or more.
+    pub fn below_thread(
+        &mut self,
+        (tid, number): (u32, u16),
+        parent: u64,
+        kind: TrackKind,
+        (name, unit): (&str, &str),
+    ) -> u64 {
+        let uuid = self.id_base + thread_key(tid) + u64::from(number);
+        if self.sequence.introduce(uuid) {
+            self.sequence.describe(&TrackDescription {
+                kind,
+                uuid,
+                parent,
+                name,
+                rank: number.into(),
+                unit,
+                description: "",
+                pid: 0,
+                tid: 0,
+            });
+        }
+        uuid
+    }
+
     #[cold]
     fn describe(&mut self, catalog: &Catalog, track: Track, uuid: u64) {
         let (kind, parent, rank) = place_of(catalog, track);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{gpu::Graphs, sequence::Name};
+use super::{gpu::Graphs, sequence::Name, stacks::Frames};
 use crate::record::{self, Agent, Api, FunctionId, Gauge, Kernel, Process, WordKind};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -30,6 +30,7 @@ pub struct Catalog {
     allocations: BTreeMap<u64, Allocation>,
     pub(super) memory_in_use: BTreeMap<u32, u64>,
     pub(super) graphs: Graphs,
+    pub(super) frames: Frames,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -78,6 +78,14 @@ impl Timeline {
                 self.draw_pause();
             }
             Paused(false) => self.end_pause(ns),
+            Frame(id, frame) => catalog.frames.define(id, frame),
+            ThreadNamed(tid, name) => {
+                self.canvas.rename_thread(catalog, tid, &name);
+                let threads = self.state.threads.iter_mut();
+                for thread in threads.filter(|thread| thread.tid == tid) {
+                    thread.name.clone_from(&name);
+                }
+            }
         }
     }
 

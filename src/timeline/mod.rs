@@ -13,6 +13,7 @@ mod lanes;
 mod ranges;
 mod records;
 mod sequence;
+mod stacks;
 mod threads;
 mod words;
 

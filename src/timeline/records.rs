@@ -92,6 +92,9 @@ impl Timeline {
                 let track = canvas.track(catalog, Track::Gauge(record.tag));
                 canvas.sequence.counter(track, ns, f64::from_bits(first?));
             }
+            Kind::Sample => self.draw_sample(record)?,
+            Kind::SampledThread => self.draw_sampled_thread(ns, record.fixed()?),
+            Kind::SamplesLost => self.draw_lost_samples(ns, record.tag),
             Kind::Definition => self.define(ns, Definition::decode(record.bytes_after(0)?)?),
         }
         Some(())

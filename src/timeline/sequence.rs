@@ -9,6 +9,7 @@ use std::cell::Cell;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use super::stacks::InternedStacks;
 use crate::{
     bridge::{
         Packets,
@@ -62,6 +63,7 @@ struct Epoch {
     bytes: usize,
     names: FxHashMap<InternTable, FxHashMap<Box<str>, u32>>,
     tracks: FxHashSet<u64>,
+    stacks: InternedStacks,
     clock_ns: u64,
     events_before_clock: u32,
     default_track: u64,
@@ -106,6 +108,19 @@ impl Sequence {
     /// Has every track described again on its next use, as after a change of name.
     pub fn forget_tracks(&mut self) {
         self.epoch.tracks.clear();
+    }
+
+    pub fn forget_track(&mut self, track: u64) {
+        self.epoch.tracks.remove(&track);
+    }
+
+    pub fn stacks(&mut self) -> &mut InternedStacks {
+        &mut self.epoch.stacks
+    }
+
+    /// Adds a packet that does not use the sequence's clock, to an epoch that has started.
+    pub fn append(&mut self, write: impl Fn(ffi::Target) -> usize) {
+        self.chunk.append(write);
     }
 
     /// Every event needs its track, so this is what starts an epoch.

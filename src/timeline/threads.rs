@@ -39,7 +39,7 @@ enum Opened {
 pub struct Thread {
     /// 0 for the ordered ring, whose slices go onto the tracer's track.
     pub tid: u32,
-    name: String,
+    pub name: String,
     pub last_ns: u64,
     /// The id of its latest launch.
     pub last_launch: u64,

@@ -85,3 +85,15 @@ impl Event {
             && [PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_MIGRATIONS].contains(&self.config)
     }
 }
+
+/// A period that gives a busy thread about a thousand samples a second, or fewer.
+pub fn suitable_period(event: &str) -> u64 {
+    match Event::named(event).map_or("", |event| event.name) {
+        "major-faults" | "cpu-migrations" => 1,
+        "context-switches" => 10,
+        "page-faults" | "minor-faults" => 500,
+        "cpu-clock" | "task-clock" | "branches" => 1_000_000,
+        name if name.contains("misses") || name == "cache-references" => 100_000,
+        _ => 3_000_000,
+    }
+}

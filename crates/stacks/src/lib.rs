@@ -16,7 +16,7 @@ mod unwind;
 
 use std::io;
 
-pub use events::event_names;
+pub use events::{event_names, suitable_period};
 pub use sampler::Sampler;
 
 pub const HIGHEST_FREQUENCY: u32 = 10_000;

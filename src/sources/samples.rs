@@ -1,5 +1,0 @@
-//! Call stacks.
-
-pub fn install() {}
-
-pub fn start() {}
