@@ -1,4 +1,4 @@
-//! A library to preload, for the tests and the benchmark. `STACKS` is `cpu:HZ`, `wall:HZ` or
+//! A library to preload, for the tests. `STACKS` is `cpu:HZ`, `wall:HZ` or
 //! `EVENT:PERIOD`. It writes a line for each sample, notice and error to the file `STACKS_OUTPUT`.
 
 use std::fs::File;

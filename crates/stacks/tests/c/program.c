@@ -173,22 +173,6 @@ KEPT void touch(void) {
     for (size_t i = 0; i < bytes; i += 4096) pages[i] = 1;
 }
 
-KEPT void count(void) {
-    for (unsigned long i = 0, x = 1; i < 200000000; i++) __asm__ volatile("imul %0, %0" : "+r"(x));
-}
-
-static void timed(int depth) {
-    /* Leaves out the start, and the first reading of symbol tables. */
-    descend(depth, brief);
-    usleep(50000);
-    long thread = now(CLOCK_THREAD_CPUTIME_ID), process = now(CLOCK_PROCESS_CPUTIME_ID);
-    descend(depth, count);
-    printf("%ld %ld\n", now(CLOCK_THREAD_CPUTIME_ID) - thread, now(CLOCK_PROCESS_CPUTIME_ID) - process);
-}
-
-static void timed_shallow(void) { timed(10); }
-static void timed_deep(void) { timed(200); }
-
 int main(int count, char **arguments) {
     assert(count == 2);
 #define SCENARIO(name) if (!strcmp(arguments[1], #name)) name()
@@ -203,6 +187,4 @@ int main(int count, char **arguments) {
     SCENARIO(paused);
     SCENARIO(handler);
     SCENARIO(touch);
-    SCENARIO(timed_shallow);
-    SCENARIO(timed_deep);
 }
