@@ -22,6 +22,14 @@ enum Command {
     Run(run::Args),
     /// Open traces in the Perfetto UI
     View(view::Args),
+    /// Print figures and findings from traces
+    Report(rocsys_report::Args),
+    /// Join the traces of ranks and hosts into one, on one clock
+    Merge(rocsys_rewrite::merge::Args),
+    /// Keep a part of a trace: a time, a ROCTx range, ranks or categories
+    Cut(rocsys_rewrite::cut::Args),
+    /// Write traces as text, CSV, JSON, CTF or Parquet
+    Convert(rocsys_convert::Args),
     /// Complete the traces of processes that died
     Recover(recover::Args),
     /// Show what can be traced on this machine, and why the rest cannot
@@ -37,6 +45,10 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::main(args),
+        Command::Report(args) => rocsys_report::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Merge(args) => rocsys_rewrite::merge::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Cut(args) => rocsys_rewrite::cut::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Convert(args) => rocsys_convert::run(args).map(|()| ExitCode::SUCCESS),
         Command::Recover(args) => recover::main(args),
         Command::View(args) => view::main(args),
         Command::Doctor(args) => doctor::main(args),

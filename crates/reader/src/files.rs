@@ -62,6 +62,19 @@ impl Trace {
         path
     }
 
+    /// What task `task` of `tasks` reads. The pieces of a process go to one task.
+    pub fn share(&self, task: u32, tasks: u32) -> Self {
+        let mut started = 0;
+        let is_own = |file: &&TraceFile| {
+            let is_numbered = !reading_order(&file.path).1.is_empty();
+            started += u32::from(started == 0 || !is_numbered || !file.is_later_piece());
+            (started - 1) % tasks == task
+        };
+        Self {
+            files: self.files.iter().filter(is_own).cloned().collect(),
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.bytes).sum()
     }

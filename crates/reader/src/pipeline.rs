@@ -28,6 +28,18 @@ impl Turn {
         self.after.send(()).ok();
         result
     }
+
+    /// Says that this batch has no more work in order, so that later ones need not wait for the rest.
+    pub fn leave(&mut self) {
+        *self = Self::alone();
+    }
+
+    fn alone() -> Self {
+        Self {
+            before: channel().1,
+            after: channel().0,
+        }
+    }
 }
 
 impl Drop for Turn {
@@ -176,7 +188,7 @@ impl Joined {
         if file < self.first_readable {
             return Ok(false);
         }
-        let stitched = self.stitcher.stitch(decoded, file);
+        let stitched = self.stitcher.stitch(decoded);
         let path = || trace.files[file].path.clone();
         match stitched.err().map(|limit| (offset, limit.into())).or(stop) {
             None => {}
@@ -290,8 +302,7 @@ impl Trace {
         })?;
 
         let (unfinished, outcome) = std::mem::take(&mut *lock(&joined)).stitcher.finish();
-        let (before, after) = (channel().1, channel().0);
-        visit(&unfinished, &mut Turn { before, after })?;
+        visit(&unfinished, &mut Turn::alone())?;
         Ok(outcome)
     }
 }

@@ -30,6 +30,8 @@ impl Info {
 pub struct Process {
     /// Its place in [`Outcome::processes`].
     pub index: usize,
+    /// Of its track.
+    pub uuid: u64,
     pub pid: i32,
     pub name: String,
     /// The last `Trace start`. Another producer's process has none.
@@ -37,8 +39,6 @@ pub struct Process {
     pub end: Option<Arc<Info>>,
     /// The numbers of the pieces that were read.
     pub pieces: BTreeSet<u64>,
-    /// The places in [`crate::Trace::files`] of the files with its events.
-    pub files: BTreeSet<usize>,
     /// The times of its first and last events.
     pub span: Option<(u64, u64)>,
 }
@@ -61,6 +61,15 @@ impl Process {
             .as_ref()
             .and_then(|start| start.number("pid"))
             .unwrap_or(self.pid.unsigned_abs().into())
+    }
+
+    /// The wall clock less `CLOCK_BOOTTIME`.
+    pub fn wall_offset(&self) -> Option<i64> {
+        let start = self.start.as_ref()?;
+        let wall = start
+            .number("realtime_ns")
+            .filter(|wall| *wall < crate::limits::TIME)?;
+        Some(wall as i64 - start.time as i64)
     }
 
     /// Whether a piece before the last one read is absent.

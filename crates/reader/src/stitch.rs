@@ -18,8 +18,8 @@ pub(crate) struct Stitcher {
 }
 
 impl Stitcher {
-    pub fn stitch(&mut self, decoded: &mut Decoded, file: usize) -> Result<(), Limit> {
-        self.add_tracks(decoded, file)?;
+    pub fn stitch(&mut self, decoded: &mut Decoded) -> Result<(), Limit> {
+        self.add_tracks(decoded)?;
         self.drop_repeated_begins(decoded);
         let batch = &mut decoded.batch;
         batch.own = batch.records.len();
@@ -67,7 +67,7 @@ impl Stitcher {
         (batch, self.outcome)
     }
 
-    fn add_tracks(&mut self, decoded: &mut Decoded, file: usize) -> Result<(), Limit> {
+    fn add_tracks(&mut self, decoded: &mut Decoded) -> Result<(), Limit> {
         for (sequence, descriptor) in decoded.descriptors.drain(..) {
             self.tracks.describe(sequence, descriptor)?;
         }
@@ -77,7 +77,6 @@ impl Stitcher {
             let process = Arc::make_mut(&mut self.tracks.processes[track.process]);
             let (first, last) = process.span.unwrap_or((u64::MAX, 0));
             process.span = Some((first.min(used.first_time), last.max(used.last_time)));
-            process.files.insert(file);
             resolved.push(track);
         }
         for track in resolved {

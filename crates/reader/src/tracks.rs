@@ -65,6 +65,7 @@ impl Tracks {
                 .or_insert_with(|| add_process(&mut self.processes));
             self.process_of_sequence.insert(sequence, index);
             let process = Arc::make_mut(&mut self.processes[index]);
+            process.uuid = uuid;
             process.pid = described.pid();
             process.name = String::from_utf8_lossy(described.process_name()).into();
         }

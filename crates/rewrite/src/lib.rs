@@ -1,0 +1,10 @@
+//! The `merge` and `cut` commands. Each reads its input twice: `survey` learns about the processes,
+//! and `writer` then copies the events that are wanted, on one clock and with distinct pids.
+
+mod clocks;
+pub mod cut;
+mod encode;
+mod fit;
+pub mod merge;
+mod survey;
+mod writer;
