@@ -21,7 +21,7 @@ mod writer;
 
 /// For the library that is preloaded.
 pub mod preload {
-    pub use crate::sources::hsa::on_load;
+    pub use crate::sources::rocprofiler::on_load;
 
     use crate::os::{notice, shielded};
 

@@ -1,7 +1,7 @@
 """The options and fixtures of the end-to-end tests."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -10,12 +10,24 @@ from harness.machine import Machine, Simulation
 from tools import rocm
 
 
+@dataclass(frozen=True)
+class RoutedMachine(Machine):
+    """Traces by the route that `--route` names, unless a test names its own."""
+
+    route: str | None = None
+
+    def start(self, *command, settings=None, **others):
+        chosen = {"route": self.route} if self.route else {}
+        return super().start(*command, settings={**chosen, **(settings or {})}, **others)
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--rocm",
         metavar="PATH",
         help=f"use only this ROCm: an installation, or one of {', '.join(rocm.STACKS)}",
     )
+    parser.addoption("--route", choices=["direct", "rocprofiler"], help="trace by this route")
     parser.addoption("--real-gpu", action="store_true", help="use this machine's GPUs")
 
 
@@ -43,8 +55,9 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def host(request, tmp_path):
     """This machine as it is, with no simulated driver."""
+    stack = chosen_stack(request.config) or rocm.DEFAULT
     with ExitStack() as cleanup:
-        yield Machine(chosen_stack(request.config) or rocm.DEFAULT, None, tmp_path, cleanup)
+        yield RoutedMachine(stack, None, tmp_path, cleanup, request.config.getoption("--route"))
 
 
 @pytest.fixture

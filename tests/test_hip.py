@@ -208,7 +208,7 @@ def test_the_trace_says_how_it_was_made(machine):
         run.pid,
         3,
         8,
-        "direct",
+        machine.route or "direct",
     )
     assert "libamdhip64" in start["libraries"]
     assert (

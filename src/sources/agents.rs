@@ -45,6 +45,10 @@ pub fn of_driver_node(node: u32) -> Option<&'static Agent> {
     all().iter().find(|agent| agent.driver_node == node)
 }
 
+pub fn of_kfd_node(node: u32) -> Option<&'static Agent> {
+    all().iter().find(|agent| agent.node_id == node)
+}
+
 pub fn of_hip_ordinal(ordinal: u32) -> Option<&'static Agent> {
     all().iter().find(|agent| {
         agent

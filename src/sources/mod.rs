@@ -10,6 +10,7 @@ mod libraries;
 mod mpi;
 mod process;
 mod rccl;
+pub mod rocprofiler;
 mod roctx;
 mod samples;
 mod telemetry;
@@ -36,6 +37,7 @@ pub fn arm(settings: Settings) {
         catch_up: samples::catch_up,
     };
     if session::arm(settings, hooks) {
+        rocprofiler::install();
         hsa::install();
         hip::install();
         roctx::install();
@@ -45,6 +47,13 @@ pub fn arm(settings: Settings) {
         host::install();
         host::start_if_named();
     }
+}
+
+/// Records the GPU work that has finished, before the process goes or is replaced. It returns in
+/// bounded time, also in a signal handler.
+extern "C" fn collect_finished_work() {
+    hsa::flush();
+    rocprofiler::flush();
 }
 
 fn prologue() -> Vec<Definition> {

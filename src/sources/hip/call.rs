@@ -62,7 +62,7 @@ impl<'a> Call<'a> {
 
     pub fn text(&self, field: usize) -> Option<&CStr> {
         let address = self.address(field, WordKind::Text)?;
-        // SAFETY: a text field is null or HIP's copy of the string, which is freed after the call.
+        // SAFETY: a text field is null or a string that outlasts the call.
         Some(unsafe { CStr::from_ptr(address as *const c_char) })
     }
 

@@ -85,7 +85,9 @@ unsafe fn completion(activity: &Activity) -> Option<Completion> {
             let name = (activity.detail != 0)
                 .then(|| unsafe { CStr::from_ptr(activity.detail as *const c_char) });
             let name = name.map_or(&[][..], CStr::to_bytes);
-            let what = kernel_or_blit(activity.command, name);
+            // In a graph, HIP reports the kernels that it copies and fills with as kernels.
+            let what = work_of_kernel(name).filter(|_| activity.command == TASK);
+            let what = what.unwrap_or(Completion::KERNEL);
             if what == Completion::KERNEL && !name.is_empty() && is_on(Source::Kernel) {
                 kernel = kernels::lock().on_agent(name, agent);
             }
@@ -129,15 +131,14 @@ unsafe fn completion(activity: &Activity) -> Option<Completion> {
     })
 }
 
-/// In a graph, HIP reports the kernels that it copies and fills with like the program's own.
-fn kernel_or_blit(command: u32, name: &[u8]) -> u64 {
-    match name
-        .strip_prefix(b"__amd_rocclr_")
-        .filter(|_| command == TASK)
-    {
-        Some(name) if name.starts_with(b"copy") => Completion::COPY_ON_DEVICE,
-        Some(name) if name.starts_with(b"fill") => Completion::FILL,
-        _ => Completion::KERNEL,
+/// What a kernel of this name does, as one of `Completion`'s constants. `None` for those of HIP's
+/// own that neither copy nor fill.
+pub fn work_of_kernel(name: &[u8]) -> Option<u64> {
+    match name.strip_prefix(b"__amd_rocclr_") {
+        None => Some(Completion::KERNEL),
+        Some(name) if name.starts_with(b"copy") => Some(Completion::COPY_ON_DEVICE),
+        Some(name) if name.starts_with(b"fill") => Some(Completion::FILL),
+        Some(_) => None,
     }
 }
 

@@ -26,11 +26,14 @@ struct Known {
     /// The executable that each module was loaded as.
     modules: BTreeMap<u64, u64>,
     kernels: BTreeSet<u64>,
+    /// The agent of each stream.
+    streams: BTreeMap<u64, u32>,
 }
 
 static KNOWN: Mutex<Known> = Mutex::new(Known {
     modules: BTreeMap::new(),
     kernels: BTreeSet::new(),
+    streams: BTreeMap::new(),
 });
 /// Some of the known kernel handles, so that most launches take no lock.
 static RECENT_KERNELS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
@@ -60,21 +63,26 @@ pub fn current_agent() -> u32 {
     device().map_or(0, |agent| agent.number)
 }
 
+pub fn agent_of_stream(handle: u64) -> u32 {
+    let agent = known().streams.get(&handle).copied();
+    agent.unwrap_or_else(current_agent)
+}
+
 pub fn device_set(call: &Call) {
     DEVICE.set(agents::of_hip_ordinal(call[0] as u32).or(DEVICE.get()));
 }
 
 pub fn stream_created(call: &Call) {
     if let Some(handle) = call.created() {
-        session::define(&Definition::StreamCreated {
-            handle,
-            agent: current_agent(),
-        });
+        let agent = current_agent();
+        known().streams.insert(handle, agent);
+        session::define(&Definition::StreamCreated { handle, agent });
     }
 }
 
 /// It is noted first, because another thread may get the handle as soon as it is free.
 pub fn destroying_stream(call: &Call) {
+    known().streams.remove(&call.stream());
     session::define(&Definition::StreamDestroyed(call.stream()));
 }
 

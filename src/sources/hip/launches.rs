@@ -13,7 +13,10 @@ use crate::{
         MAX_FLOWS, Side, Work,
     },
     session::{self, Recorder},
-    sources::{agents, is_on, rccl},
+    sources::{
+        agents, is_on, rccl,
+        rocprofiler::tickets::{Shape, Ticket},
+    },
 };
 
 /// HIP runs the branches of a graph on up to four queues, and a replay has a slice for each.
@@ -77,7 +80,17 @@ impl Intent {
         }
     }
 
-    pub fn record(self, recorder: &Recorder, tag: CallTag, correlation: u64) {
+    /// Runs the call so that the SDK's records of its work lead back to it.
+    pub fn with_ticket<T>(&self, correlation: u64, call: impl FnOnce() -> T) -> T {
+        let shape = match self.what {
+            What::Work(Work::Kernel(_)) => Shape::Kernel,
+            What::Work(Work::Copy(_)) => Shape::Copy,
+            What::Graph(_) | What::Several(_) => Shape::Several,
+        };
+        Ticket::new(correlation, shape).during(|| handles::agent_of_stream(self.stream), call)
+    }
+
+    pub fn record(&self, recorder: &Recorder, tag: CallTag, correlation: u64) {
         let launch = Launch {
             correlation,
             stream: self.stream,

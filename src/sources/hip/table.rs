@@ -8,6 +8,7 @@ use crate::{
 };
 
 const FUNCTIONS: &str = include_str!("functions.txt");
+const SLOTS: &str = include_str!("slots.txt");
 
 /// One word of a call's arguments. A `dim3` has three.
 #[derive(Debug)]
@@ -30,7 +31,26 @@ fn version(name: &str) -> Option<(u32, u32)> {
     Some((major.parse().ok()?, minor.parse().ok()?))
 }
 
-fn releases() -> impl Iterator<Item = Release> {
+/// For each slot of the dispatch table, the name under which HIP reports its calls.
+pub fn slots() -> impl Iterator<Item = &'static str> {
+    let names = SLOTS.lines().filter(|line| !line.starts_with('#'));
+    names.map(|name| match name {
+        "hipChooseDevice" => "hipChooseDeviceR0600",
+        _ => name.strip_suffix("_spt").unwrap_or(name),
+    })
+}
+
+/// The size of a type. A narrower one counts as a word.
+pub fn bytes_of(kind: &str) -> usize {
+    match kind {
+        "dim3" => 12,
+        "extent" => 24,
+        _ => (kind.strip_prefix("blob").and_then(|n| n.parse().ok())).unwrap_or(8),
+    }
+}
+
+/// From the oldest to the newest.
+pub fn releases() -> impl Iterator<Item = Release> {
     FUNCTIONS.lines().filter_map(|line| {
         let (name, block_bytes) = line.strip_prefix("release ")?.split_once(' ')?;
         let functions = FUNCTIONS.lines().filter_map(|line| {
@@ -63,21 +83,38 @@ impl Release {
         releases().find(|release| release.functions.keys().eq(&names))
     }
 
-    pub fn fields(&self, function: &str) -> Vec<Field> {
+    pub fn newest() -> Self {
+        releases().last().expect("the table lists releases")
+    }
+
+    pub fn has(&self, function: &str) -> bool {
+        self.functions.contains_key(function)
+    }
+
+    /// The name, type and offset of each parameter.
+    fn parameters(&self, function: &str) -> impl Iterator<Item = [&'static str; 3]> {
         let parameters = self.functions.get(function).copied().unwrap_or("");
-        parameters
-            .split_whitespace()
-            .filter_map(fields_of)
-            .flatten()
-            .collect()
+        parameters.split_whitespace().filter_map(|parameter| {
+            let (name, rest) = parameter.split_once(':')?;
+            rest.split_once('@').map(|(kind, at)| [name, kind, at])
+        })
+    }
+
+    /// The fields where HIP puts them for a tracer's callback.
+    pub fn fields(&self, function: &str) -> Vec<Field> {
+        let fields = |[name, kind, at]: [&str; 3]| fields_of(name, kind, at.parse().ok());
+        self.parameters(function).flat_map(fields).collect()
+    }
+
+    /// The fields where `place` puts them, given each parameter's type in turn.
+    pub fn fields_at(&self, function: &str, mut place: impl FnMut(&str) -> u16) -> Vec<Field> {
+        let fields = |[name, kind, _]: [&str; 3]| fields_of(name, kind, Some(place(kind)));
+        self.parameters(function).flat_map(fields).collect()
     }
 }
 
-/// The words of one `name:type@offset`.
-fn fields_of(parameter: &str) -> Option<Vec<Field>> {
-    let (name, rest) = parameter.split_once(':')?;
-    let (kind, offset) = rest.split_once('@')?;
-    let offset: Option<u16> = offset.parse().ok();
+/// The words of one parameter.
+fn fields_of(name: &str, kind: &str, offset: Option<u16>) -> Vec<Field> {
     let parts = |suffixes: &[&str], bits: u8| {
         let part = |(index, suffix)| Field {
             parameter: Parameter::new(format!("{name}_{suffix}"), WordKind::Unsigned(bits)),
@@ -85,7 +122,7 @@ fn fields_of(parameter: &str) -> Option<Vec<Field>> {
         };
         (0..).zip(suffixes).map(part).collect()
     };
-    Some(match kind {
+    match kind {
         "dim3" => parts(&["x", "y", "z"], 32),
         "extent" => parts(&["width", "height", "depth"], 64),
         // Of another structure, the first word is shown: an address, or the start of a handle.
@@ -93,7 +130,7 @@ fn fields_of(parameter: &str) -> Option<Vec<Field>> {
             let parameter = Parameter::new(name, word_kind(kind).unwrap_or(WordKind::Pointer));
             vec![Field { parameter, offset }]
         }
-    })
+    }
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod queues;
 mod runtime;
 mod signals;
 pub mod stamps;
+mod submitters;
 mod table;
 mod tracker;
 
@@ -19,12 +20,20 @@ use std::{ffi::c_void, sync::Once};
 
 use rocsys_rebind::{Hook, Real};
 
-use super::{agents, hip, libraries};
-use crate::{os::shielded, record::Definition, session};
+use super::{agents, hip, libraries, rocprofiler};
+use crate::{
+    os::{notice, shielded},
+    record::Definition,
+    session,
+};
+pub use calls::{PACKET, launch};
 pub use executables::take_last_loaded;
 pub use runtime::agent_of;
 use runtime::{SUCCESS, Status};
+pub use submitters::next_ticket;
 use table::Tables;
+use tracker::Share;
+pub use tracker::flush;
 
 static INIT: Real<unsafe extern "C-unwind" fn() -> Status> = Real::new();
 // SAFETY: that is the type of `hsa_init`.
@@ -70,29 +79,53 @@ fn find_gpu(status: Status) -> Result<(), String> {
 /// Starts the session, and tells it what ROCr works with.
 fn begin() {
     agents::all();
-    session::define(&Definition::Route("direct".into()));
+    let route = match rocprofiler::is_taken() {
+        true => "rocprofiler",
+        false => "direct",
+    };
+    session::define(&Definition::Route(route.into()));
     session::define(&agents::definition());
     libraries::announce();
 }
 
-/// Wraps the functions whose effects the trace needs.
+/// Lets `share` give ROCr's tables to the SDK, then wraps the functions whose effects the trace
+/// needs.
 ///
 /// # Safety
 /// `tables` is ROCr's `HsaApiTable`, and ROCr is starting.
-pub unsafe fn on_load(tables: *mut c_void) {
+pub unsafe fn wrap_after<T>(tables: *mut c_void, share: impl FnOnce() -> T) -> T {
     // SAFETY: as the caller promises.
-    let mut tables = unsafe { Tables::new(tables) };
-    if session::is_live() {
-        shielded(|| {
-            if find_gpu(SUCCESS).is_ok() && runtime::connect(&tables).is_some() {
-                begin();
-                memory::wrap(&mut tables);
-                executables::wrap(&mut tables);
-                tracker::wrap(&mut tables);
-                // These come last, so that they do not see the tracer's own calls.
-                stamps::wrap(&mut tables);
-                calls::wrap(&mut tables);
-            }
-        });
+    let tables = || unsafe { Tables::new(tables) };
+    let queue_maker = || tables().address("hsa_queue_create");
+    let rocrs_own = queue_maker();
+    let result = share();
+    let share = match (rocprofiler::is_taken(), queue_maker() == rocrs_own) {
+        (true, _) => Share::Nothing,
+        (false, true) => Share::All,
+        (false, false) => Share::Copies,
+    };
+    shielded(|| wrap(&mut tables(), share));
+    result
+}
+
+fn wrap(tables: &mut Tables, share: Share) {
+    if find_gpu(SUCCESS).is_err() || runtime::connect(tables).is_none() {
+        return;
     }
+    if share == Share::Copies {
+        notice::say(
+            "another tool watches the GPU's queues through rocprofiler-sdk; while it records, only \
+             route rocprofiler gets kernels' true times",
+        );
+    }
+    begin();
+    memory::wrap(tables);
+    executables::wrap(tables);
+    tracker::wrap(tables, share);
+    // These come last, so that they do not see the tracer's own calls.
+    match share {
+        Share::Nothing => submitters::wrap(tables),
+        _ => stamps::wrap(tables),
+    }
+    calls::wrap(tables);
 }

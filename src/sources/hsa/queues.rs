@@ -40,7 +40,7 @@ pub struct Header {
     pub size: u32,
 }
 
-type Writer = unsafe extern "C-unwind" fn(*const Packet, u64);
+pub type Writer = unsafe extern "C-unwind" fn(*const Packet, u64);
 type Interceptor = unsafe extern "C-unwind" fn(*const Packet, u64, u64, *mut Header, Writer);
 
 originals! {

@@ -73,7 +73,7 @@ impl Tables<'_> {
         }
     }
 
-    fn address(&self, name: &str) -> Option<usize> {
+    pub fn address(&self, name: &str) -> Option<usize> {
         let (is_core, slot) = Self::place(name)?;
         let address = if is_core {
             self.core.get(slot)

@@ -28,7 +28,7 @@ use super::{
 use crate::{
     os::{self, shielded},
     session,
-    sources::is_on,
+    sources::{collect_finished_work, is_on},
 };
 
 const LOOK_PERIOD: Duration = Duration::from_millis(10);
@@ -62,7 +62,7 @@ unsafe extern "C" {
 /// Call this after the session is armed, so that these handlers run just before its own.
 pub fn install() {
     extern "C" fn at_exit(_: c_int, _: *mut c_void) {
-        flush();
+        collect_finished_work();
     }
     extern "C" fn forget_parent() {
         CURRENT.store(ptr::null_mut(), SeqCst);
@@ -70,23 +70,33 @@ pub fn install() {
     // SAFETY: the handlers take what these functions pass, and the library is never unloaded.
     unsafe {
         on_exit(at_exit, ptr::null_mut());
-        __cxa_at_quick_exit(flush, ptr::null_mut());
+        __cxa_at_quick_exit(collect_finished_work, ptr::null_mut());
         libc::pthread_atfork(None, None, Some(forget_parent));
     }
 }
 
-pub fn wrap(tables: &mut Tables) -> Option<()> {
+/// The work that is timed here. The rest is the SDK's to time, for us or for another tool.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Share {
+    All,
+    Copies,
+    Nothing,
+}
+
+pub fn wrap(tables: &mut Tables, share: Share) -> Option<()> {
     let tracker = Tracker {
         users: 1,
         ..Tracker::default()
     };
     CURRENT.store(Box::into_raw(Box::new(Mutex::new(tracker))), SeqCst);
-    if is_on(Source::Kernel) || is_on(Source::Copy) {
+    if share != Share::Nothing && (is_on(Source::Kernel) || is_on(Source::Copy)) {
         INIT.replace(tables, init);
         SHUT_DOWN.replace(tables, shut_down);
         jobs::connect(tables)?;
         signals::wrap(tables)?;
-        queues::wrap(tables)?;
+        if share == Share::All {
+            queues::wrap(tables)?;
+        }
         copies::wrap(tables)?;
     }
     Some(())
@@ -112,7 +122,7 @@ pub fn with<T>(work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
 }
 
 /// Records all work that has finished, before the process goes.
-extern "C" fn flush() {
+pub fn flush() {
     shielded(|| {
         let tracker = current().filter(|_| session::is_started())?;
         let mut tracker = (0..EXIT_PATIENCE_MS).find_map(|_| {
