@@ -130,6 +130,7 @@ def test_all_sources_wait_for_a_first_event(host, program):
 
 def test_a_forked_child_samples_into_its_own_trace(host, sampled):
     run = host.run(sampled, "forks", settings=SAMPLE)
+    assert {trace.name.split("-")[0] for trace in run.traces} == {"sampled"}
     counts = [stacks(Trace(trace)) for trace in run.traces]
     shares = sorted([under(name, one) for name in ("before", "during", "after")] for one in counts)
     assert shares == [[0, about(100), 0], [about(100), 0, about(100)]]
