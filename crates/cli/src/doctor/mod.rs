@@ -1,6 +1,7 @@
 //! `doctor`: what the tracer would find here, and what it could not record. No GPU is started.
 
 mod libraries;
+mod mpi;
 pub mod probe;
 
 use std::{
@@ -42,6 +43,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let agents = report.agents();
     report.rocm(&files);
     report.telemetry(&agents);
+    report.mpi(&files);
     report.tracer();
     report.section("Unavailable", report.unavailable.clone());
     io::stdout().write_all(report.text.trim_start().as_bytes())?;
@@ -123,7 +125,7 @@ impl Report {
             for file in found {
                 let mut line = format!("{kind:<16} {}", file.display());
                 if kind == "HIP" {
-                    let release = probe::release(file, self.linkage.as_ref());
+                    let release = probe::ask(file, self.linkage.as_ref());
                     line += &match &release {
                         Ok(release) => format!(" (release {release}, layout known)"),
                         Err(cause) => format!(" ({cause})"),
@@ -161,6 +163,18 @@ impl Report {
             }
         }
         self.section("Telemetry", lines);
+    }
+
+    /// The program's own MPI comes first among the files.
+    fn mpi(&mut self, files: &[PathBuf]) {
+        let Some(&file) = libraries::of_kind(files, mpi::STEMS).first() else {
+            return;
+        };
+        let title = format!("MPI performance variables of {}", file.display());
+        match probe::ask(file, self.linkage.as_ref()) {
+            Ok(list) => self.section(&title, list.lines().map(String::from).collect()),
+            Err(cause) => self.unavailable.push(format!("{title}: {cause}")),
+        }
     }
 
     fn tracer(&mut self) {

@@ -1,4 +1,5 @@
-//! Asks a HIP library for its release, in a process of its own: loading one runs its code.
+//! Asks HIP for its release, or MPI for its variables, in a process of its own: loading a library
+//! runs its code.
 
 use std::{
     env,
@@ -6,19 +7,23 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::Path,
     process::{Command, ExitCode, Stdio},
+    ptr::NonNull,
 };
 
 use anyhow::{Result, bail};
 use tracer::command::LoadedHip;
 
-use super::libraries::Linkage;
+use super::{
+    libraries::{self, Linkage},
+    mpi,
+};
 
 pub const SUBCOMMAND: &str = "probe-hip";
 /// Sets the answer apart from what the library prints.
 const MARK: &str = "probe: ";
 
-/// The release, or why this HIP would not be traced.
-pub fn release(hip: &Path, linkage: Option<&Linkage>) -> Result<String> {
+/// The library's answer, or why it has none.
+pub fn ask(library: &Path, linkage: Option<&Linkage>) -> Result<String> {
     let mut probe = Command::new(env::current_exe()?);
     if let Some(Linkage { loader, files }) = linkage {
         let folders = env::join_paths(files.iter().filter_map(|file| file.parent()))?;
@@ -30,30 +35,38 @@ pub fn release(hip: &Path, linkage: Option<&Linkage>) -> Result<String> {
     }
     let output = probe
         .arg(SUBCOMMAND)
-        .arg(hip)
+        .arg(library)
         .stdin(Stdio::null())
         .output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     match printed.rsplit_once(MARK) {
-        Some((_, release)) if output.status.success() => Ok(release.trim().into()),
+        Some((_, answer)) if output.status.success() => Ok(answer.trim().into()),
         Some((_, cause)) => bail!("it {}", cause.trim()),
         None => bail!("loading it ended the process ({})", output.status),
     }
 }
 
-pub fn main(hip: &Path) -> Result<ExitCode> {
-    let path = CString::new(hip.as_os_str().as_bytes())?;
-    // SAFETY: the path is a C string, and a failed `dlopen` leaves a message.
-    let failure = unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
-        handle.is_null().then(|| CStr::from_ptr(libc::dlerror()))
+pub fn main(library: &Path) -> Result<ExitCode> {
+    let path = CString::new(library.as_os_str().as_bytes())?;
+    let is_mpi = !libraries::of_kind(&[library.into()], mpi::STEMS).is_empty();
+    // MPI's plugins look for its symbols among the global ones.
+    let scope = if is_mpi {
+        libc::RTLD_GLOBAL
+    } else {
+        libc::RTLD_LOCAL
     };
-    let answer = match failure {
-        Some(cause) => Err(format!("cannot be loaded: {}", cause.to_string_lossy())),
-        None => LoadedHip::release().map(String::from),
+    // SAFETY: the path is a C string, and a failed `dlopen` leaves a message.
+    let loaded = unsafe {
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | scope);
+        NonNull::new(handle).ok_or_else(|| CStr::from_ptr(libc::dlerror()))
+    };
+    let answer = match loaded {
+        Err(cause) => Err(format!("cannot be loaded: {}", cause.to_string_lossy())),
+        Ok(handle) if is_mpi => mpi::list(handle),
+        Ok(_) => LoadedHip::release().map(String::from),
     };
     let (Ok(text) | Err(text)) = &answer;
     println!("{MARK}{text}");
-    // SAFETY: it ends the process, without the destructors of a HIP that never started.
+    // SAFETY: it ends the process, without the destructors of a library that never started.
     unsafe { libc::_exit(answer.is_err().into()) }
 }
