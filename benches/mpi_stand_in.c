@@ -4,6 +4,7 @@
 int MPIR_Dup_fn(void) { return 0; }
 int MPI_Init(void) { return 0; }
 int MPI_Send(void) { return 0; }
+int MPI_Win_sync(void) { return 0; }
 int MPI_Allreduce(void) { return 0; }
 int PMPI_Comm_rank(int comm, int *rank) { return (void)comm, *rank = 0; }
 int PMPI_Comm_size(int comm, int *ranks) { return (void)comm, *ranks = 8, 0; }

@@ -18,7 +18,9 @@ GFORTRAN = Conda("gfortran", ["gfortran=14"])
 MPI4PY = Wheels("mpi4py", ["mpi4py==4.1.0"])
 NETPIPE = DebianFiles("netpipe", ["netpipe-openmpi"])
 
-# Everything stays on this machine, and ranks that wait give up their core.
+# Open MPI's launcher takes loopback only where there is no other interface.
+ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+# Messages go through shared memory, and ranks that wait give up their core.
 LOCAL = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -27,9 +29,6 @@ LOCAL = {
     "OMPI_MCA_osc": "sm",
     "OMPI_MCA_coll": "^ucc,hcoll",
     "OMPI_MCA_mpi_yield_when_idle": "1",
-    "PRTE_MCA_if_include": "lo",
-    "PRTE_MCA_prte_if_include": "lo",
-    "PRTE_MCA_oob_tcp_if_include": "lo",
     "MPIR_CVAR_CH4_NETMOD": "ofi",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "lo",
@@ -61,7 +60,7 @@ class Mpi:
         """The launcher runs under the tracer too. Returns the run, and the trace of each rank."""
         launcher = [self.environment.path / "bin" / "mpiexec", *self.options, "-n", ranks]
         settings["output"] = "%rank%.pftrace"
-        run = host.run(*launcher, *command, settings=settings, env=LOCAL | (env or {}))
+        run = host.run(*ON_LOOPBACK, *launcher, *command, settings=settings, env=LOCAL | (env or {}))
         assert [file.name for file in run.traces] == [f"{rank}.pftrace" for rank in range(ranks)]
         return run, [Trace(file) for file in run.traces]
 
@@ -189,6 +188,18 @@ def test_only_the_programs_own_calls_show(job):
     assert inner == {"Message send", "Message recv"}
 
 
+def test_merge_joins_each_send_to_its_receive(host, job, tmp_path):
+    host.tool("merge", *job.files, "-o", tmp_path / "job.pftrace")
+    joined = Trace(tmp_path / "job.pftrace").query("""
+        select extract_arg(send.arg_set_id, 'debug.tag') tag,
+          extract_arg(send.arg_set_id, 'debug.rank') sender,
+          extract_arg(send.arg_set_id, 'debug.peer') receiver
+        from flow join slice send on send.id = slice_out where send.name glob '*end'
+    """)
+    sent, _ = messages(job.slices)
+    assert Counter(map(tuple, joined)) == Counter((one[0], *one[2:4]) for one in sent)
+
+
 def test_the_rank_names_the_process(job):
     for rank, trace in enumerate(job.traces):
         assert trace.column("select name from process where pid > 0") == [f"calls (rank {rank})"]
@@ -228,8 +239,8 @@ def test_netpipe(host):
     _, traces = OPEN_MPI.run(host, 2, program, *sizes, env={"LD_LIBRARY_PATH": OPEN_MPI.lib})
     sent, received = messages(trace.slices("mpi") for trace in traces)
     assert sent == received
-    # Three trials, there and back.
-    assert sum(message[5] == 1024 for message in sent) == 3 * 2 * 20
+    # A hundred round trips to gauge the latency, then three trials.
+    assert sum(message[5] == 1024 for message in sent) == 2 * (100 + 3 * 20)
     assert total(traces[0], "sent") == total(traces[1], "received")
 
 

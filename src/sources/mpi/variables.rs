@@ -22,6 +22,9 @@ const CLASSES: [&str; 10] = [
 const MPICH_FIRST_CLASS: i32 = 240;
 const MPICH_FIRST_BINDING: i32 = 9700;
 
+/// Open MPI lists these whether or not it uses Omni-Path, and crashes on reading one if it does not.
+const UNSAFE_PREFIX: &[u8] = b"mtl_psm2_";
+
 type Int = *mut i32;
 type GetInfo = unsafe extern "C" fn(
     i32,
@@ -102,7 +105,7 @@ fn describe(get_info: GetInfo, index: i32) -> Option<Variable> {
             unused,
         )
     };
-    if result != 0 || binding % MPICH_FIRST_BINDING > 1 {
+    if result != 0 || binding % MPICH_FIRST_BINDING > 1 || name.starts_with(UNSAFE_PREFIX) {
         return None;
     }
     let text = |bytes| {

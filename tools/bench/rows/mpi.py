@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tools.bench.contenders import BENCHES
+from tools.bench.contenders import BENCHES, stand_in
 from tools.bench.figures import Figure
+from tools.bench.idle import per_call
 from tools.bench.per_call import beside_floor
 from tools.bench.running import Bench, Contender
 from tools.compiler import compile_program
@@ -11,10 +12,16 @@ from tools.compiler import compile_program
 ORDER = 130
 
 
+def _calling(call: str) -> Contender:
+    libs = [compile_program(BENCHES / "mpi_stand_in.c", shared=True), stand_in()]
+    program = compile_program(BENCHES / "mpi.cpp", flags=[f"-DCALL=k{call}"], libs=libs)
+    return Contender("MPI", [program])
+
+
 def measure(bench: Bench) -> Iterator[Figure]:
-    library = compile_program(BENCHES / "mpi_stand_in.c", shared=True)
     for call in ("Send", "Recv", "Allreduce"):
-        program = compile_program(BENCHES / "mpi.cpp", flags=[f"-DCALL=k{call}"], libs=[library])
-        untraced = Contender(f"MPI_{call}", [program])
-        what = f"added per MPI_{call}"
+        untraced, what = _calling(call), f"added per MPI_{call}"
         yield from beside_floor(bench, what, untraced, untraced.traced(), floors=1.5)
+    untraced = _calling("Paused")
+    paused = untraced.traced("paused", events_per_call=0)
+    yield per_call(bench, "paused, per MPI_Win_sync", untraced, paused)
