@@ -60,7 +60,9 @@ class Mpi:
         """The launcher runs under the tracer too. Returns the run, and the trace of each rank."""
         launcher = [self.environment.path / "bin" / "mpiexec", *self.options, "-n", ranks]
         settings["output"] = "%rank%.pftrace"
-        run = host.run(*ON_LOOPBACK, *launcher, *command, settings=settings, env=LOCAL | (env or {}))
+        run = host.run(
+            *ON_LOOPBACK, *launcher, *command, settings=settings, env=LOCAL | (env or {})
+        )
         assert [file.name for file in run.traces] == [f"{rank}.pftrace" for rank in range(ranks)]
         return run, [Trace(file) for file in run.traces]
 
@@ -122,7 +124,7 @@ def test_both_ends_of_each_message_agree(job):
     expected = {1: [4, 24] * 2, 2: [12] * 2, 4: each, 5: [28] * 4, 20: [36] * 12}
     expected |= {21: [4, 8] * 4, 22: [4] * 4}
     expected |= {tag: [4, 8, 12] * 4 for tag in range(10, 18)}
-    expected |= {tag: each for tag in range(30, 34)}
+    expected |= dict.fromkeys(range(30, 34), each)
     assert Counter((message[0], message[5]) for message in sent) == Counter(
         (tag, size) for tag, sizes in expected.items() for size in sizes
     )
