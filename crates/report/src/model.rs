@@ -161,9 +161,9 @@ pub fn process_problems(outcome: &Outcome) -> Vec<String> {
         let mut add =
             |problem: &str| problems.push(format!("{} {problem}", text::process(process)));
         match row.end.as_deref() {
-            None => add("has no end: it is still running, or it died"),
+            _ if process.end.is_none() => add("has no end: it is still running, or it died"),
             Some("recovered") => add("died, and its trace was recovered"),
-            Some(_) => {}
+            _ => {}
         }
         if let Some(lost @ 1..) = row.lost {
             add(&format!("lost {}", count(lost, "event")));
