@@ -6,6 +6,7 @@ int MPI_Init(void) { return 0; }
 int MPI_Send(void) { return 0; }
 int MPI_Win_sync(void) { return 0; }
 int MPI_Allreduce(void) { return 0; }
+int PMPI_Query_thread(int *level) { return *level = 0; }
 int PMPI_Comm_rank(int comm, int *rank) { return (void)comm, *rank = 0; }
 int PMPI_Comm_size(int comm, int *ranks) { return (void)comm, *ranks = 8, 0; }
 int PMPI_Type_size_x(int type, int64_t *size) { return (void)type, *size = 4, 0; }

@@ -166,6 +166,12 @@ impl Abi {
         }
     }
 
+    /// Call it only once MPI is initialised.
+    pub fn thread_level(&self) -> Option<i32> {
+        // SAFETY: it has no other parameter.
+        unsafe { self.ask(c"PMPI_Query_thread", &[]) }.map(|level| level as i32)
+    }
+
     /// Calls one of MPI's functions, unwrapped. `None` if it is missing or fails. This is slow.
     ///
     /// # Safety

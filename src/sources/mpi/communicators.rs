@@ -3,7 +3,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use super::{
@@ -15,6 +15,8 @@ use super::{
 use crate::record::ABSENT;
 
 pub static KNOWN: Handles<Arc<Communicator>> = Handles::new();
+/// Whether several threads may be in MPI at once.
+pub static IS_THREADED: AtomicBool = AtomicBool::new(true);
 
 #[derive(Clone, Copy, Default)]
 pub struct Shape {
@@ -73,6 +75,14 @@ pub fn labels(comm: Option<&Arc<Communicator>>, peer: i32, tag: i32) -> Labels {
     labels
 }
 
+/// Adds one without a locked instruction, and returns the count before.
+#[inline(always)]
+fn count_alone(count: &AtomicU64) -> u64 {
+    let before = count.load(Relaxed);
+    count.store(before + 1, Relaxed);
+    before
+}
+
 impl Communicator {
     pub fn new(id: u64, shape: Shape) -> Arc<Self> {
         Arc::new(Self {
@@ -87,9 +97,7 @@ impl Communicator {
     /// MPI has the members make their collective calls one at a time, and in the same order.
     #[inline(always)]
     pub fn next_collective(&self) -> u64 {
-        let seq = self.collectives.load(Relaxed);
-        self.collectives.store(seq + 1, Relaxed);
-        seq
+        count_alone(&self.collectives)
     }
 
     /// For a call that failed.
@@ -100,7 +108,10 @@ impl Communicator {
     #[inline(always)]
     pub fn next_message(&self, direction: Direction, peer: i32, tag: i32) -> u64 {
         let count = self.message_count(direction, peer, tag);
-        count.map_or(ABSENT, |count| count.fetch_add(1, Relaxed))
+        count.map_or(ABSENT, |count| match IS_THREADED.load(Relaxed) {
+            true => count.fetch_add(1, Relaxed),
+            false => count_alone(count),
+        })
     }
 
     /// For a message that was numbered, and then failed or was cancelled.

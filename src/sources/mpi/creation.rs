@@ -20,6 +20,7 @@ use super::{
 use crate::{os::shielded, record::ABSENT};
 
 const WORLD_ID: u64 = 0;
+const THREAD_MULTIPLE: i32 = 3;
 const DISTRIBUTED_GRAPH: i32 = 3;
 
 /// A program that uses only sessions must not touch `MPI_COMM_WORLD`.
@@ -35,6 +36,10 @@ fn id_of(origin: impl Hash) -> u64 {
 /// Returns the process's rank, and the number of ranks.
 pub fn start_world(abi: &Abi) -> Option<(u32, u32)> {
     HAS_WORLD.store(true, Relaxed);
+    let is_threaded = abi
+        .thread_level()
+        .is_none_or(|level| level >= THREAD_MULTIPLE);
+    communicators::IS_THREADED.store(is_threaded, Relaxed);
     let shape = |handle| Live { abi, handle }.shape();
     let (world, own) = (shape(abi.world)?, shape(abi.own)?);
     // SAFETY: no thread may use them before `MPI_Init` has returned.

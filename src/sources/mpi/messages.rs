@@ -62,8 +62,7 @@ impl Envelope {
     pub fn post(self) -> Receive {
         static TURNS: AtomicU64 = AtomicU64::new(0);
         let place = match &self.comm {
-            // An earlier receive with a wildcard may take the next message of this sender and tag.
-            Some(comm) if self.peer < 0 || self.tag < 0 || comm.unnumbered.load(Relaxed) > 0 => {
+            Some(comm) if !is_next_in_line(comm, self.peer, self.tag) => {
                 comm.unnumbered.fetch_add(1, Relaxed);
                 Place::Turn(TURNS.fetch_add(1, Relaxed))
             }
@@ -74,6 +73,13 @@ impl Envelope {
             place,
         }
     }
+}
+
+/// Whether a receive is sure to get the next message of its sender and tag. An earlier one with a
+/// wildcard may take that.
+#[inline(always)]
+fn is_next_in_line(comm: &Communicator, source: i32, tag: i32) -> bool {
+    source >= 0 && tag >= 0 && comm.unnumbered.load(Relaxed) == 0
 }
 
 /// Where a receive stands among the others.
@@ -205,7 +211,25 @@ fn news(asked: Labels, found: Labels) -> [u64; 2] {
     [new(asked.peer, found.peer), new(asked.tag, found.tag)]
 }
 
+/// Most receives name their sender and tag. They are numbered at once, and need no `Receive`.
 pub fn receive(call: &mut Call, abi: &Abi) {
+    let (source, tag) = (call.int(Arg::Source), call.int(Arg::ReceiveTag));
+    let comm = communicators::of(call, abi);
+    let Some(comm) = comm.filter(|comm| is_next_in_line(comm, source, tag)) else {
+        return receive_any(call, abi);
+    };
+    let seq = comm.next_message(Direction::In, source, tag);
+    call.begin(communicators::labels(Some(comm), source, tag));
+    if let Some(Status { bytes, .. }) = call.forward_for_status(abi) {
+        return call.end([0, bytes, bytes, seq]);
+    }
+    if let Some(comm) = communicators::of(call, abi) {
+        comm.take_back_message(Direction::In, source, tag);
+    }
+    call.end([]);
+}
+
+fn receive_any(call: &mut Call, abi: &Abi) {
     let (receive, asked) = begin_receive(call, abi);
     let status = call.forward_for_status(abi);
     match receive.and_then(|receive| receive.finish(status)) {

@@ -137,7 +137,7 @@ impl Reader {
         // SAFETY: MPI is initialised, and these are the standard's signatures.
         unsafe {
             // Open MPI would take another level as the program's own.
-            let level = abi.ask(c"PMPI_Query_thread", &[])? as i32;
+            let level = abi.thread_level()?;
             let offered = variables::offered(|name| abi.library.symbol(name), level)?;
             let read = abi.library.symbol(c"PMPI_T_pvar_read")?;
             let read: unsafe extern "C" fn(u64, u64, *mut u64) -> i32 = mem::transmute(read);
