@@ -1,5 +1,6 @@
 """Sources `sample` and `callchain`, from the kernel's samples to the UI's flame graph."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -155,3 +156,19 @@ def test_the_ui_has_tracks_of_call_stacks(host, program):
     run = host.run(program, "handler", settings=SAMPLE)
     with open_ui(run.traces[0]) as ui:
         assert "callstacks" in str(ui.tracks().find("program")).lower()
+
+
+def test_the_offline_commands_keep_samples(host, program):
+    run = host.run(program, "hot", settings=SAMPLE)
+    counts = stacks(run.trace)
+    merged = host.tool("merge", run.traces[0], "-o", "merged.pftrace").trace
+    cut = host.tool("cut", run.traces[0], "--category", "sample", "-o", "cut.pftrace").trace
+    assert stacks(merged) == stacks(cut) == counts
+    threads = "select tid, count(*) from perf_sample join thread using (utid) group by 1"
+    assert merged.query(threads) == run.trace.query(threads)
+
+    leaves = Counter()
+    for stack, count in counts.items():
+        leaves[stack[-1] or ""] += count
+    report = json.loads(host.tool("report", "--json", run.traces[0]).stdout)
+    assert {row["name"]: row["samples"] for row in report["hot_functions"]} == leaves

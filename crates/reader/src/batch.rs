@@ -1,6 +1,7 @@
 //! The events of one chunk, and the views of them that callers get.
 
 use crate::process::Process;
+use crate::stacks::Stack;
 use crate::tracks::Track;
 use std::fmt;
 use std::ops::Range;
@@ -132,6 +133,8 @@ pub struct Batch {
     pub(crate) copied_positions: Vec<u64>,
     pub(crate) args: Vec<(Span, Value<Span>)>,
     pub(crate) flows: Vec<Flow>,
+    /// With the index of each sample's record.
+    pub(crate) stacks: Vec<(usize, Stack)>,
     pub(crate) text: String,
     pub(crate) tracks: Vec<(Arc<Track>, Arc<Process>)>,
     pub(crate) stored_bytes: u64,
@@ -231,6 +234,7 @@ impl Batch {
         self.copied_positions.clear();
         self.args.clear();
         self.flows.clear();
+        self.stacks.clear();
         self.text.clear();
         self.tracks.clear();
         self.own = 0;
@@ -284,6 +288,14 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn name(self) -> &'a str {
         &self.batch.text[self.record.name.range()]
+    }
+
+    /// The call stack, if it is a sample.
+    #[inline]
+    pub fn stack(self) -> Option<&'a Stack> {
+        let stacks = &self.batch.stacks;
+        let place = stacks.binary_search_by_key(&self.index, |(index, _)| *index);
+        Some(&stacks[place.ok()?].1)
     }
 
     /// A counter has one argument, with an empty name.

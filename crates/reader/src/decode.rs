@@ -3,8 +3,9 @@
 use crate::batch::{Batch, Flow, Kind, Record, Span, Value};
 use crate::error::Stop;
 use crate::limits::{self, Limit};
-use crate::proto::{ClockSnapshot, InternedData, TracePacketDefaults, TrackDescriptor};
+use crate::proto::{ClockSnapshot, InternedData, PerfSample, TracePacketDefaults, TrackDescriptor};
 use crate::sequence::Sequence;
+use crate::stacks::SAMPLE;
 use crate::wire::{Fields, Malformed, Packet, argument, event, packet};
 use foldhash::HashMap;
 use protobuf::Message;
@@ -122,6 +123,9 @@ impl Decoded {
         match (packet.event, time) {
             (Some(event), Some(time)) => self.add_event(event, time, packet.sequence, sequence)?,
             (Some(_), None) => self.skipped += 1,
+            (None, Some(time)) if let Some(sample) = packet.sample => {
+                self.add_sample(sample, time, packet.sequence, sequence)?;
+            }
             (None, _) => {}
         }
         Ok(())
@@ -210,16 +214,7 @@ impl Decoded {
             Span::new(args, batch.args.len()),
             Span::new(flows, batch.flows.len()),
         );
-        let track = *self.track_index.entry(uuid).or_insert_with(|| {
-            self.tracks.push(TrackUse {
-                uuid,
-                sequence: id,
-                first_time: time,
-                last_time: time,
-                open: Vec::new(),
-            });
-            self.tracks.len() as u32 - 1
-        });
+        let (track, batch) = (self.use_track(uuid, id, time), &mut self.batch);
         let index = batch.records.len();
         batch.records.push(Record {
             kind,
@@ -233,14 +228,71 @@ impl Decoded {
         });
 
         let used = &mut self.tracks[track as usize];
-        used.first_time = used.first_time.min(time);
-        used.last_time = used.last_time.max(time);
         match kind {
             Kind::Begin if !continued || !used.open.is_empty() => used.open.push(index),
             Kind::End if let Some(begin) = used.open.pop() => batch.join(begin, index),
             Kind::Counter => {}
             _ => self.loose.push(index),
         }
+        Ok(())
+    }
+
+    /// The track's index in this chunk.
+    #[inline(always)]
+    fn use_track(&mut self, uuid: u64, sequence: u32, time: u64) -> u32 {
+        let track = *self.track_index.entry(uuid).or_insert_with(|| {
+            self.tracks.push(TrackUse {
+                uuid,
+                sequence,
+                first_time: time,
+                last_time: time,
+                open: Vec::new(),
+            });
+            self.tracks.len() as u32 - 1
+        });
+        let used = &mut self.tracks[track as usize];
+        used.first_time = used.first_time.min(time);
+        used.last_time = used.last_time.max(time);
+        track
+    }
+
+    /// A sample names a thread and no track, so its thread gets a track that is in no file.
+    #[inline(never)]
+    fn add_sample(
+        &mut self,
+        bytes: &[u8],
+        time: u64,
+        id: u32,
+        sequence: &Sequence,
+    ) -> Result<(), Stop> {
+        let sample = PerfSample::parse_from_bytes(bytes)?;
+        let Some(stack) = sequence.stacks.get(sample.callstack_iid()) else {
+            return Ok(());
+        };
+        let uuid = !(u64::from(id) << 32 | u64::from(sample.tid()));
+        if !self.track_index.contains_key(&uuid) {
+            let mut descriptor = TrackDescriptor {
+                uuid: Some(uuid),
+                ..Default::default()
+            };
+            let thread = descriptor.thread.mut_or_insert_default();
+            thread.set_pid(sample.pid() as i32);
+            thread.set_tid(sample.tid().into());
+            self.descriptors.push((id, descriptor));
+        }
+        let (track, batch) = (self.use_track(uuid, id, time), &mut self.batch);
+        let record = Record {
+            kind: Kind::Instant,
+            time,
+            track,
+            partner: None,
+            category: batch.add_text(SAMPLE),
+            name: inline_text(stack.last().map_or(&[], |frame| &frame.function), batch),
+            args: Span::default(),
+            flows: Span::default(),
+        };
+        batch.stacks.push((batch.records.len(), stack.clone()));
+        batch.records.push(record);
         Ok(())
     }
 }

@@ -26,6 +26,7 @@ pub mod limits;
 mod pipeline;
 mod process;
 mod sequence;
+mod stacks;
 mod stitch;
 mod tracks;
 pub mod wire;
@@ -35,6 +36,7 @@ pub use error::{Damage, Error, Flaw};
 pub use files::{DERIVED_MARK, Trace, TraceFile};
 pub use pipeline::Turn;
 pub use process::{Info, Outcome, Process};
+pub use stacks::{Frame, Module, SAMPLE, Stack};
 pub use tracks::Track;
 
 /// The messages of `protos/trace.proto`.

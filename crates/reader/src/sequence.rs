@@ -3,6 +3,7 @@
 use crate::batch::{Batch, Span};
 use crate::limits;
 use crate::proto::{ClockSnapshot, InternedData, InternedText, TracePacketDefaults};
+use crate::stacks::Stacks;
 use crate::wire::Packet;
 use crate::wire::packet::{BOOTTIME, INCREMENTAL_CLOCK};
 use foldhash::HashMap;
@@ -50,6 +51,7 @@ pub(crate) struct Sequence {
     pub names: Table,
     pub arg_names: Table,
     pub texts: Table,
+    pub stacks: Stacks,
     pub interned_bytes: usize,
     pub default_track: u64,
     default_clock: Option<u32>,
@@ -70,7 +72,8 @@ impl Sequence {
         self.interned_bytes += self.categories.extend(&data.event_categories)
             + self.names.extend(&data.event_names)
             + self.arg_names.extend(&data.debug_annotation_names)
-            + self.texts.extend(&data.debug_annotation_string_values);
+            + self.texts.extend(&data.debug_annotation_string_values)
+            + self.stacks.intern(data);
     }
 
     pub fn set_defaults(&mut self, defaults: &TracePacketDefaults) {

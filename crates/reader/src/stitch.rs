@@ -125,7 +125,8 @@ impl Stitcher {
                 .is_some_and(|index| repeated.binary_search(&index).is_err())
         });
         let open = decoded.tracks.iter_mut().flat_map(|used| &mut used.open);
-        for index in open.chain(&mut decoded.loose) {
+        let samples = batch.stacks.iter_mut().map(|(index, _)| index);
+        for index in open.chain(&mut decoded.loose).chain(samples) {
             *index = moved(*index);
         }
     }

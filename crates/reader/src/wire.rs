@@ -34,6 +34,7 @@ pub mod packet {
     pub const CLOCK: u64 = varint(58);
     pub const DEFAULTS: u64 = bytes(59);
     pub const TRACK_DESCRIPTOR: u64 = bytes(60);
+    pub const SAMPLE: u64 = bytes(66);
 
     pub const STATE_CLEARED: u32 = 1;
     pub const NEEDS_STATE: u32 = 2;
@@ -155,6 +156,7 @@ pub(crate) struct Packet<'a> {
     pub timestamp: Option<u64>,
     pub clock: Option<u32>,
     pub event: Option<&'a [u8]>,
+    pub sample: Option<&'a [u8]>,
     pub compressed: Option<&'a [u8]>,
     /// Whether it holds interned data, defaults, a clock snapshot or a track descriptor.
     pub sets_state: bool,
@@ -171,6 +173,7 @@ impl<'a> Packet<'a> {
                 SEQUENCE => packet.sequence = fields.varint()? as u32,
                 FLAGS => packet.flags = fields.varint()? as u32,
                 TRACK_EVENT => packet.event = Some(fields.bytes()?),
+                SAMPLE => packet.sample = Some(fields.bytes()?),
                 CLOCK => packet.clock = Some(fields.varint()? as u32),
                 PREVIOUS_DROPPED => packet.previous_dropped = fields.varint()? != 0,
                 COMPRESSED => packet.compressed = Some(fields.bytes()?),

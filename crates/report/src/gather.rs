@@ -1,13 +1,13 @@
 //! One pass over the trace: sums by name, and the intervals that `timeline` needs in time order.
 
 use crate::findings::{Evidence, Findings};
-use crate::model::{self, Counter, GraphNode, ProcessRow, Report, Row, Totals, Transfer};
+use crate::model::{self, Counter, GraphNode, Hot, ProcessRow, Report, Row, Totals, Transfer};
 use crate::tally::{Stat, Tally};
 use crate::timeline::{self, Activity, Interval};
 use anyhow::Result;
 use foldhash::HashMap;
 use rocsys_offline::{Recent, Sorter, exchanges, hosts::Hosts};
-use rocsys_reader::{Batch, Kind, Outcome, Slice, Value};
+use rocsys_reader::{Batch, Kind, Outcome, SAMPLE, Slice, Value};
 use std::cmp::Reverse;
 
 const MOST_NODES: usize = 500_000;
@@ -31,6 +31,8 @@ pub struct Gatherer {
     /// By graph, node and kernel.
     nodes: HashMap<(u64, u64, u32), Stat>,
     /// By counter, then by kernel: dispatches and total.
+    sampled_functions: Tally<Stat>,
+    instructions: Tally<Stat>,
     counters: Tally<HashMap<u32, (u64, f64)>>,
     /// When each flow began.
     launches: Recent<u64, u64>,
@@ -88,6 +90,8 @@ impl Gatherer {
                 match other {
                     "marker_gpu" => self.gpu_ranges.entry(slice.name()).1.add(ns),
                     "graph_replay" => drop(self.launch_time(slice)),
+                    SAMPLE => self.sampled_functions.entry(slice.name()).1.add(0),
+                    "pc_sample" => self.instructions.entry(&instruction(slice)).1.add(0),
                     "no_record" => self.no_record += 1,
                     _ => {}
                 }
@@ -271,10 +275,31 @@ impl Gatherer {
             ranges: rows(self.ranges),
             gpu_ranges: rows(self.gpu_ranges),
             counters: counters.into_iter().map(|row| row.1).collect(),
+            hot_functions: hottest(self.sampled_functions),
+            hot_instructions: hottest(self.instructions),
             findings: findings.finish(),
             baseline: None,
         })
     }
+}
+
+/// A PC sample's kernel and offset, and its source line if that is known.
+fn instruction(sample: Slice) -> String {
+    let (kernel, offset) = (sample.name(), sample.number("offset").unwrap_or(0));
+    match sample.arg("source") {
+        Some(source) => format!("{kernel}+{offset:#x} ({source})"),
+        None => format!("{kernel}+{offset:#x}"),
+    }
+}
+
+fn hottest(tally: Tally<Stat>) -> Vec<Hot> {
+    let hot = |(name, stat): (String, Stat)| Hot {
+        name,
+        samples: stat.count,
+    };
+    let mut rows: Vec<_> = tally.rows.into_iter().map(hot).collect();
+    rows.sort_by_key(|row| Reverse(row.samples));
+    rows
 }
 
 impl Traffic {

@@ -22,9 +22,18 @@ pub struct Report {
     pub ranges: Vec<Row>,
     pub gpu_ranges: Vec<Row>,
     pub counters: Vec<Counter>,
+    pub hot_functions: Vec<Hot>,
+    pub hot_instructions: Vec<Hot>,
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Comparison>,
+}
+
+/// Where samples landed.
+#[derive(Serialize)]
+pub struct Hot {
+    pub name: String,
+    pub samples: u64,
 }
 
 #[derive(Clone, Copy, Serialize)]

@@ -310,6 +310,22 @@ pub fn render(report: &Report, top: usize) -> String {
             ]
         },
     );
+    for (title, what, rows) in [
+        (
+            "Hot functions on the host",
+            "Function",
+            &report.hot_functions,
+        ),
+        (
+            "Hot instructions",
+            "Kernel and offset",
+            &report.hot_instructions,
+        ),
+    ] {
+        page.table(title, ["Samples", what], rows, |one| {
+            [one.samples.to_string(), one.name.clone()]
+        });
+    }
     if let Some(baseline) = &report.baseline {
         page.comparison(baseline, report);
     }

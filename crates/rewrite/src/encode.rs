@@ -1,12 +1,15 @@
 //! Encodes events as compressed packets that need nothing before them, so any thread can.
 
 use crate::clocks::Clock;
+use crate::stacks::Stacks;
 use foldhash::{HashMap, HashSet};
 use libdeflater::{CompressionLvl, Compressor};
 use protobuf::Message;
-use rocsys_reader::proto::{InternedData, InternedText, TrackDescriptor};
+use rocsys_reader::proto::{
+    InternedData, InternedText, PerfSample, ThreadDescriptor, TrackDescriptor,
+};
 use rocsys_reader::wire::{self, argument, event, packet};
-use rocsys_reader::{Flow, Kind, Process, Track, Value};
+use rocsys_reader::{Flow, Kind, Process, Stack, Track, Value};
 
 /// Perfetto's tools take compressed packets of up to 512 KB.
 const CHUNK_BYTES: usize = 384 << 10;
@@ -19,6 +22,17 @@ pub struct Identity {
     pub clock: Clock,
 }
 
+impl Identity {
+    /// The main thread's id follows the pid.
+    fn tid(&self, thread: &ThreadDescriptor) -> i64 {
+        if thread.tid() == i64::from(thread.pid()) {
+            self.pid.into()
+        } else {
+            thread.tid()
+        }
+    }
+}
+
 /// An event but for its arguments. Its time is on its own host's clock.
 pub struct Head<'a> {
     pub kind: Kind,
@@ -26,6 +40,8 @@ pub struct Head<'a> {
     pub track: &'a Track,
     pub category: &'a str,
     pub name: &'a str,
+    /// Makes it a sample.
+    pub stack: Option<&'a Stack>,
 }
 
 #[derive(Default)]
@@ -35,6 +51,7 @@ struct Epoch {
     default_track: u64,
     /// Categories, names, arguments' names and texts.
     interned: [HashMap<Box<str>, u64>; 4],
+    stacks: Stacks,
 }
 
 #[derive(Default)]
@@ -88,7 +105,15 @@ impl Encoder {
         flows: impl Iterator<Item = Flow>,
     ) {
         if self.epoch.sequence != owner.sequence {
-            self.start_epoch(owner, head.track);
+            self.start_epoch(owner, head.stack.is_none().then_some(head.track));
+        }
+        if let Some(stack) = head.stack {
+            let mut sample = PerfSample::new();
+            sample.set_pid(owner.pid as u32);
+            sample.set_tid(owner.tid(&head.track.descriptor.thread) as u32);
+            sample.set_callstack_iid(self.epoch.stacks.intern(stack, &mut self.fresh));
+            nested(&mut self.packet, packet::SAMPLE, &encoded(&sample));
+            return self.end_event(owner.clock.map(head.time));
         }
         let uuid = head.track.descriptor.uuid();
         self.event.clear();
@@ -128,12 +153,13 @@ impl Encoder {
                 flow.id,
             );
         }
-        number(
-            &mut self.packet,
-            packet::TIMESTAMP,
-            owner.clock.map(head.time),
-        );
         nested(&mut self.packet, packet::TRACK_EVENT, &self.event);
+        self.end_event(owner.clock.map(head.time));
+    }
+
+    #[inline]
+    fn end_event(&mut self, time: u64) {
+        number(&mut self.packet, packet::TIMESTAMP, time);
         if let Some(fresh) = self.fresh.take() {
             nested(&mut self.packet, packet::INTERNED_DATA, &encoded(&fresh));
         }
@@ -186,8 +212,8 @@ impl Encoder {
         iid
     }
 
-    fn start_epoch(&mut self, owner: &Identity, track: &Track) {
-        let default_track = track.descriptor.uuid();
+    fn start_epoch(&mut self, owner: &Identity, track: Option<&Track>) {
+        let default_track = track.map_or(owner.process.uuid, |track| track.descriptor.uuid());
         self.epoch = Epoch {
             sequence: owner.sequence,
             default_track,
@@ -211,7 +237,9 @@ impl Encoder {
             number(&mut self.packet, packet::TIMESTAMP, 1);
             self.add_descriptor(owner, root);
         }
-        self.describe(owner, track);
+        if let Some(track) = track {
+            self.describe(owner, track);
+        }
     }
 
     fn describe(&mut self, owner: &Identity, track: &Track) {
@@ -231,9 +259,7 @@ impl Encoder {
         if let Some(thread) = descriptor.thread.as_mut()
             && owner.process.uuid != 0
         {
-            if thread.tid() == i64::from(thread.pid()) {
-                thread.set_tid(owner.pid.into());
-            }
+            thread.set_tid(owner.tid(thread));
             thread.set_pid(owner.pid);
         }
         nested(

@@ -6,5 +6,6 @@ pub mod cut;
 mod encode;
 mod fit;
 pub mod merge;
+mod stacks;
 mod survey;
 mod writer;

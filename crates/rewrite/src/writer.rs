@@ -41,6 +41,7 @@ pub fn head(event: Event) -> Head {
         track: event.track(),
         category: event.category(),
         name: event.name(),
+        stack: event.stack(),
     }
 }
 

@@ -37,10 +37,7 @@ const JOB_VARIABLES: &[&str] = &["SLURM_JOB_ID", "FLUX_JOB_ID", "PBS_JOBID", "LS
 
 impl ProcessFacts {
     pub fn current() -> Self {
-        // Unlike /proc/self/cmdline, these leave out `ld.so` and its options where it started us.
-        let argv: Vec<_> = std::env::args_os()
-            .map(|argument| argument.to_string_lossy().into_owned())
-            .collect();
+        let argv = argv();
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let (rank, ranks) = rank_and_ranks(variable).unzip();
         Self {
@@ -55,6 +52,21 @@ impl ProcessFacts {
             started: SystemTime::now(),
         }
     }
+}
+
+/// The standard library's arguments leave out `ld.so` and its options where it started us, but are
+/// not there yet while the program's libraries run their constructors.
+fn argv() -> Vec<String> {
+    if std::env::args_os().len() > 0 {
+        return std::env::args_os()
+            .map(|argument| argument.to_string_lossy().into())
+            .collect();
+    }
+    let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    String::from_utf8_lossy(&line)
+        .split_terminator('\0')
+        .map(Into::into)
+        .collect()
 }
 
 fn rank_and_ranks(variable: impl Fn(&str) -> Option<String>) -> Option<(u32, Option<u32>)> {

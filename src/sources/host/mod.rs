@@ -7,8 +7,6 @@ mod numa;
 mod threads;
 mod vaapi;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use rocsys_settings::Source;
 
 use super::{is_on, samples, wrap::Table};
@@ -57,25 +55,8 @@ pub fn start_if_named() {
     }
     // SAFETY: the library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-    // The trace is named after the program, which is unknown until this library's initializers run.
-    match std::env::args_os().len() {
-        0 => START_IS_DUE.store(true, Relaxed),
-        _ => start_session_if_named(),
-    }
+    start_session_if_named();
 }
-
-static START_IS_DUE: AtomicBool = AtomicBool::new(false);
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static START_IF_DUE: extern "C" fn() = {
-    extern "C" fn start_if_due() {
-        if START_IS_DUE.load(Relaxed) {
-            shielded(start_session_if_named);
-        }
-    }
-    start_if_due
-};
 
 fn start_session_if_named() {
     let is_named = |source| session::settings().is_some_and(|s| s.sources.named(source));

@@ -146,6 +146,7 @@ impl Level {
                 track: &self.track,
                 category: "",
                 name: "",
+                stack: None,
             };
             encoder.add(
                 &part.identity,
