@@ -7,6 +7,8 @@ use std::{
     path::Path,
 };
 
+pub use rocsys_offline::text::size;
+
 /// One write, so that the lines of ranks do not mix. A closed stderr changes no exit status.
 pub fn say(message: impl Display) {
     let _ = io::stderr().write_all(format!("rocsys-perfetto: {message}\n").as_bytes());
@@ -29,15 +31,7 @@ pub fn typed(path: &Path) -> String {
     }
 }
 
-pub fn size(bytes: u64) -> String {
-    match bytes as f64 {
-        bytes @ 1e9.. => format!("{:.1} GB", bytes / 1e9),
-        bytes @ 1e6.. => format!("{:.1} MB", bytes / 1e6),
-        bytes => format!("{:.1} KB", bytes / 1e3),
-    }
-}
-
 /// `1 trace`, `2 traces`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    rocsys_offline::text::count(number as u64, noun)
 }

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use super::notes::Outcome;
@@ -14,6 +15,8 @@ use crate::{
 
 /// Of a longer list, only the start is printed.
 const MOST_LISTED: usize = 4;
+/// Traces that take longer to read are described by their first and last instants.
+const READING_BUDGET: Duration = Duration::from_millis(25);
 
 pub fn print(outcome: &Outcome, program: &OsStr, quiet: bool) {
     say_some(outcome.problems.iter().cloned(), "problem");
@@ -65,6 +68,9 @@ fn describe(outcome: &Outcome) -> String {
             lines.push(format!("and {} more", traces.len() - listed.len()));
             folder
         };
+    }
+    if let Ok(contents) = rocsys_report::summary(traces, READING_BUDGET) {
+        lines.extend(contents.lines().map(Into::into));
     }
     if outcome.still_running > 0 {
         let unfinished = text::count(outcome.still_running, "trace");
