@@ -6,8 +6,9 @@ mod signal;
 pub mod thread;
 
 use std::{
-    io,
+    fs, io,
     panic::{self, AssertUnwindSafe},
+    path::Path,
 };
 
 use rustix::process::{Resource, getrlimit};
@@ -36,6 +37,14 @@ pub fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
         *libc::__errno_location() = errno;
     }
     result
+}
+
+/// Removes a folder so that a death half-way leaves no part of it under its name.
+pub fn remove_folder(folder: &Path) {
+    let doomed = folder.with_extension("gone");
+    if fs::rename(folder, &doomed).is_ok() {
+        let _ = fs::remove_dir_all(doomed);
+    }
 }
 
 /// A file that grew past the process's limit would raise SIGXFSZ on the program's thread.

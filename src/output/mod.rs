@@ -5,7 +5,7 @@ pub mod notes;
 
 use std::{
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::PathBuf,
@@ -48,6 +48,8 @@ pub struct Output {
     file: Option<File>,
     /// After a failure nothing more is written, since later packets build on the lost ones.
     failure: Option<Error>,
+    /// What the present piece took to begin its open slices again.
+    opening_bytes: u64,
     deflater: Deflater,
     on_progress: Box<dyn Fn(&Bookmark)>,
 }
@@ -60,6 +62,7 @@ impl Output {
             bookmark,
             file: None,
             failure: None,
+            opening_bytes: 0,
             on_progress: Box::new(|_| ()),
         }
     }
@@ -107,9 +110,30 @@ impl Output {
         if length < self.bookmark.file_bytes {
             return Err(io::Error::other("it is shorter than its process left it"));
         }
+        self.remove_unused_piece()?;
         file.set_len(self.bookmark.file_bytes)?;
         self.file = Some(file);
         Ok(())
+    }
+
+    /// The process may have died between creating the next piece and noting that.
+    fn remove_unused_piece(&self) -> io::Result<()> {
+        let next = piece_path(
+            self.bookmark.path.as_ref(),
+            self.bookmark.piece.wrapping_add(1),
+        );
+        match next.symlink_metadata().ok().filter(|file| file.is_file()) {
+            Some(file) if file.len() == 0 => fs::remove_file(next),
+            Some(_)
+                if File::open(next).and_then(sequence_of).ok()
+                    == Some(Some(self.bookmark.sequence)) =>
+            {
+                Err(io::Error::other(
+                    "it goes on further than its recovery data",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn bookmark(&self) -> &Bookmark {
@@ -172,8 +196,14 @@ impl Output {
         Ok(())
     }
 
+    /// A piece that its opening alone filled would be followed by such pieces without end.
     pub fn piece_is_full(&self) -> bool {
-        self.failure.is_none() && self.bookmark.packet_bytes >= self.bookmark.piece_size
+        let size = self.bookmark.piece_size.max(2 * self.opening_bytes);
+        self.failure.is_none() && self.bookmark.packet_bytes >= size
+    }
+
+    pub fn note_piece_opened(&mut self) {
+        self.opening_bytes = self.bookmark.packet_bytes;
     }
 
     pub fn start_next_piece(&mut self) {

@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::{Pool, cursors::Producer, memory::Ring};
 use crate::{
-    os::{clock, shielded},
+    os::{clock, shielded, thread::Name},
     record::{Kind, PREFIX_WORDS},
 };
 
@@ -17,7 +17,7 @@ pub struct Channel {
     producer: Producer<Ring<'static>>,
     pool: &'static Pool,
     /// A thread's id and name that the next record must be preceded by.
-    greeting: Option<(u32, Vec<u8>)>,
+    greeting: Option<(u32, Name)>,
     /// The tick of the first record dropped since the last one written, and the events dropped.
     loss: Option<(u64, u64)>,
 }
@@ -33,7 +33,7 @@ impl Channel {
     }
 
     /// Says whose records follow.
-    pub fn greet(&mut self, tid: u32, name: Vec<u8>) {
+    pub fn greet(&mut self, tid: u32, name: Name) {
         self.greeting = Some((tid, name));
         self.make_room(Kind::Thread, 0);
     }
@@ -98,11 +98,15 @@ impl Channel {
     }
 
     fn wait_and_report(&mut self, words: usize) -> bool {
-        let greeting_words = self
-            .greeting
-            .as_ref()
-            .map_or(0, |(_, name)| PREFIX_WORDS + words_then_bytes(&[0], name).0);
+        let greeting_words = self.greeting.as_ref().map_or(0, |(_, name)| {
+            PREFIX_WORDS + words_then_bytes(&[0], name.bytes()).0
+        });
         let words = words + greeting_words + REPORT_WORDS;
+        // The writer may hold on to a quarter of the ring, and a record may have to skip nearly
+        // its own length. A longer one could wait for ever.
+        if words as u64 > self.producer.memory().words() * 3 / 8 {
+            return false;
+        }
         let mut stalled_since = None;
         if !self.producer.open_window(words) {
             stalled_since = Some(clock::tick());
@@ -115,8 +119,8 @@ impl Channel {
         }
 
         if let Some((tid, name)) = self.greeting.take() {
-            let tid = [tid.into()];
-            let (length, fill) = words_then_bytes(&tid, &name);
+            let (tid, name) = ([tid.into()], name.bytes());
+            let (length, fill) = words_then_bytes(&tid, name);
             self.push(Kind::Thread, name.len() as u32, length, fill);
         }
         if let Some((since, events)) = self.loss.take() {

@@ -1,13 +1,13 @@
 //! All rings of a process, and the waiting between their producers and the writer.
 
 use std::{
-    fs, io,
+    io,
     path::PathBuf,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -15,17 +15,20 @@ use super::{
     cursors::{Cursor, Memory, Producer},
     memory::{Ring, RingFile},
 };
-use crate::{os::Signal, record::Record};
+use crate::{
+    os::{self, Signal},
+    record::Record,
+};
 
 /// The first rings are large, and the rest small, so that a thousand threads stay affordable.
 const LARGE_RINGS: usize = 14;
 const LARGE_RING_BYTES: usize = 1 << 20;
 const SMALL_RING_BYTES: usize = 1 << 18;
 
-/// Nobody waits for a writer that has made no progress for 2 s. The time is counted in naps, not
-/// on a clock, so that a process that was stopped and continued does not give up.
+/// Nobody waits for a writer that has made no progress for 2 s. No nap counts for more than its
+/// intended length, so that a process that was stopped and continued does not give up.
 const NAP: Duration = Duration::from_millis(100);
-const NAPS_OF_PATIENCE: u32 = 20;
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Rings {
@@ -47,7 +50,8 @@ pub struct Pool {
     /// One more than the heartbeat at which somebody gave up.
     stuck_at: AtomicU64,
     closed: AtomicBool,
-    dropped_outside: AtomicU64,
+    /// Its header also counts the events that were offered to no ring, where recovery finds them.
+    first: OnceLock<Ring<'static>>,
 }
 
 impl Pool {
@@ -78,12 +82,13 @@ impl Pool {
         let (ring, recoverable) = Ring::create(path.as_deref(), bytes)?;
         if let Some(folder) = self.folder.as_ref().filter(|_| !recoverable) {
             // Recovery from the other rings would cut this one's events out of the trace.
-            let _ = fs::remove_dir_all(folder);
+            os::remove_folder(folder);
         }
         // SAFETY: the ring is new, and these are its only producer and consumer.
         let (producer, consumer) = unsafe { (Producer::new(ring), Consumer::new(ring, 0)) };
         rings.consumers.extend(consumer);
         rings.all.push(ring);
+        self.first.get_or_init(|| ring);
         Ok(producer)
     }
 
@@ -98,13 +103,14 @@ impl Pool {
 
     /// Counts an event that could not even be offered to a ring.
     pub fn count_dropped(&self) {
-        self.dropped_outside.fetch_add(1, Relaxed);
+        if let Some(ring) = self.first.get() {
+            ring.count_dropped();
+        }
     }
 
     /// Events that got into no ring.
     pub fn dropped(&self) -> u64 {
-        let for_want_of_room: u64 = self.rings().all.iter().map(Ring::dropped).sum();
-        for_want_of_room + self.dropped_outside.load(Relaxed)
+        self.rings().all.iter().map(Ring::dropped).sum()
     }
 
     /// Events in words that the writer has not freed. For use when it is stuck and recording has
@@ -143,7 +149,7 @@ impl Pool {
 
     /// Waits until `done`, for as long as the writer makes progress.
     pub fn wait_for_writer(&self, mut done: impl FnMut() -> bool) -> bool {
-        let (mut heartbeat, mut naps) = (self.heartbeat.load(Relaxed), 0);
+        let (mut heartbeat, mut waited) = (self.heartbeat.load(Relaxed), Duration::ZERO);
         loop {
             let relief = self.relief.count();
             if done() {
@@ -153,11 +159,13 @@ impl Pool {
                 return false;
             }
             self.work.notify();
-            naps += u32::from(!self.relief.wait(relief, NAP));
+            let asleep = Instant::now();
+            self.relief.wait(relief, NAP);
+            waited += asleep.elapsed().min(NAP);
             let latest = self.heartbeat.load(Relaxed);
             if latest != heartbeat {
-                (heartbeat, naps) = (latest, 0);
-            } else if naps == NAPS_OF_PATIENCE {
+                (heartbeat, waited) = (latest, Duration::ZERO);
+            } else if waited >= PATIENCE {
                 self.stuck_at.store(heartbeat + 1, Relaxed);
             }
         }

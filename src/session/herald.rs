@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::Session;
 use crate::{
-    os::notice,
+    os::{notice, thread},
     writer::{Errand, Phase},
 };
 
 const WATCH_PERIOD: Duration = Duration::from_millis(250);
 
 pub fn run(session: &'static Session) {
-    let (control, mut has_told_stuck) = (session.control, false);
+    let (control, mut has_told_stuck, mut is_exiting) = (session.control, false, false);
     loop {
         let news = control.news.count();
         let (has_ended, is_abandoned) = (control.is(Phase::Ended), session.is_abandoned());
@@ -20,10 +20,6 @@ pub fn run(session: &'static Session) {
             match errand {
                 Errand::Say(message) => notice::say(message),
                 Errand::Refuse(cause) => super::refuse(cause),
-                Errand::Exit => {
-                    // Its exit handlers will wait for this thread.
-                    let _ = crate::os::thread::spawn("rocsys-exit", || std::process::exit(0));
-                }
             }
         }
         if is_abandoned {
@@ -39,6 +35,10 @@ pub fn run(session: &'static Session) {
         if has_ended || is_abandoned {
             super::gate::close();
             return session.note_all_told();
+        }
+        if !is_exiting && thread::only_ours_are_left() {
+            // Not from here, since the exit handlers will wait for this thread.
+            is_exiting = thread::spawn("rocsys-exit", || std::process::exit(0)).is_ok();
         }
         session.told.notify();
         control.news.wait(news, WATCH_PERIOD);

@@ -34,6 +34,8 @@ pub use recorder::Recorder;
 
 /// How long an exit waits for its last lines to get onto a stderr that takes none.
 const TELLING_PATIENCE: Duration = Duration::from_secs(1);
+const START_PATIENCE: Duration = Duration::from_millis(500);
+const START_NAP: Duration = Duration::from_micros(50);
 
 /// What the sources do when a session starts. A forked child starts one of its own.
 pub struct StartHooks {
@@ -65,6 +67,8 @@ struct Session {
     pid: u32,
     control: &'static Control,
     ordered: Mutex<Channel>,
+    /// For a signal handler whose thread has no ring, or was interrupted while using it.
+    reserve: Mutex<Recorder>,
     /// The process is exiting, and the writer is stuck.
     abandoned: AtomicBool,
     all_told: AtomicBool,
@@ -78,7 +82,7 @@ static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    pub fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     fn __cxa_at_quick_exit(handler: extern "C" fn(), library: *mut c_void) -> c_int;
 }
 
@@ -102,6 +106,7 @@ pub fn arm(settings: Settings, hooks: StartHooks) -> bool {
         return false;
     }
     notice::remember_stderr();
+    recorder::prepare();
     // Handlers run last to first. One that is set while libraries load, and belongs to none of
     // them, runs after all their destructors, so the runtimes' teardown is recorded.
     // SAFETY: the handlers take what these functions pass, and the library is never unloaded.
@@ -123,7 +128,10 @@ extern "C" fn forget_parent() {
     SESSION.store(ptr::null_mut(), SeqCst);
     CLAIMED.store(false, SeqCst);
     gate::forget_threads();
-    Recorder::current().forget_parent();
+    if !Recorder::current().forget_parent() {
+        // A signal handler forked while the tracer ran, which still holds the parent's ring.
+        gate::close();
+    }
 }
 
 fn started() -> Option<&'static Session> {
@@ -140,12 +148,43 @@ pub fn is_started() -> bool {
     own().is_some()
 }
 
+/// Gives `work` a recorder that needs no allocation, as a signal handler must have. `None` unless
+/// the process has a session, which this never starts.
+pub fn with_ready_recorder<T>(work: impl FnOnce(Option<&Recorder>) -> T) -> T {
+    let Some(session) = own() else {
+        return work(None);
+    };
+    let current = Recorder::current();
+    if !current.is_ready()
+        && let Ok(reserve) = session.reserve.try_lock()
+    {
+        reserve.lend_to_this_thread();
+        return work(Some(&reserve));
+    }
+    work(Some(current))
+}
+
 /// The session, once the thread that is starting it has finished.
 fn await_start() -> Option<&'static Session> {
-    while started().is_none() && CLAIMED.load(SeqCst) && is_live() {
-        std::thread::sleep(Duration::from_micros(50));
+    while is_starting() {
+        std::thread::sleep(START_NAP);
     }
     started()
+}
+
+/// As [`own`], after a short wait for a start that is under way, perhaps on this very thread.
+fn own_once_started() -> Option<&'static Session> {
+    let deadline = Instant::now() + START_PATIENCE;
+    shielded(|| {
+        while is_starting() && Instant::now() < deadline {
+            std::thread::sleep(START_NAP);
+        }
+    });
+    own()
+}
+
+fn is_starting() -> bool {
+    started().is_none() && CLAIMED.load(SeqCst) && is_live()
 }
 
 fn start_or_await() -> Option<&'static Session> {
@@ -257,7 +296,7 @@ pub fn tell_refusal(cause: impl Display) {
 
 /// Completes the trace. It is safe in a signal handler, and returns in bounded time.
 pub fn end() {
-    let Some(session) = own() else {
+    let Some(session) = own_once_started() else {
         return;
     };
     shielded(|| {

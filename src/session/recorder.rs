@@ -15,7 +15,7 @@ use zerocopy::IntoBytes;
 
 use super::gate;
 use crate::{
-    os::shielded,
+    os::{shielded, thread::Name},
     record::{Body, CallTag, Kind, MAX_TEXT_BYTES},
     ring::Channel,
 };
@@ -37,16 +37,20 @@ pub struct Recorder {
 
 thread_local! {
     // It has no destructor, because other destructors may still make traced calls.
-    static RECORDER: ManuallyDrop<Recorder> = const { ManuallyDrop::new(Recorder {
-        busy: Cell::new(false),
-        channel: UnsafeCell::new(None),
-        last_id: Cell::new(0),
-        tid: Cell::new(0),
-        is_named: Cell::new(false),
-    }) };
+    static RECORDER: ManuallyDrop<Recorder> = const { ManuallyDrop::new(Recorder::new(None)) };
 }
 
 impl Recorder {
+    pub(super) const fn new(channel: Option<Channel>) -> Self {
+        Self {
+            busy: Cell::new(false),
+            channel: UnsafeCell::new(channel),
+            last_id: Cell::new(0),
+            tid: Cell::new(0),
+            is_named: Cell::new(false),
+        }
+    }
+
     #[inline(always)]
     pub fn current() -> &'static Self {
         // SAFETY: it lives as long as its thread, and a reference to it cannot leave the thread.
@@ -190,9 +194,18 @@ impl Recorder {
 
     fn greet(&self, channel: &mut Option<Channel>) {
         if let Some(channel) = channel {
-            let name = rustix::thread::name().unwrap_or_default();
-            channel.greet(self.tid(), name.into_bytes());
+            channel.greet(self.tid(), Name::own());
         }
+    }
+
+    /// Whether it has a ring, and is not in the middle of using it.
+    pub(super) fn is_ready(&self) -> bool {
+        self.exclusively(|channel| channel.is_some()) == Some(true)
+    }
+
+    pub(super) fn lend_to_this_thread(&self) {
+        self.tid.set(0);
+        self.exclusively(|channel| self.greet(channel));
     }
 
     /// Gives the ring back, with the name that the thread has by now.
@@ -205,11 +218,12 @@ impl Recorder {
         });
     }
 
-    /// In a forked child, the ring is the parent's and must be left alone.
-    pub(super) fn forget_parent(&self) {
+    /// In a forked child, the ring is the parent's and must be left alone. False if it is in use.
+    pub(super) fn forget_parent(&self) -> bool {
         self.tid.set(0);
         self.is_named.set(false);
-        self.exclusively(|channel| std::mem::forget(channel.take()));
+        self.exclusively(|channel| std::mem::forget(channel.take()))
+            .is_some()
     }
 }
 
@@ -228,17 +242,22 @@ fn cut(text: &[u8]) -> &[u8] {
 
 /// A key's destructor runs after those of C++ and Rust thread-locals, and again if one of the
 /// other keys' destructors makes a traced call.
-fn detach_at_thread_exit() {
+static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
+
+/// Done at load, because a `fork` in the middle of it would leave the child waiting for its end.
+pub(super) fn prepare() {
     extern "C" fn detach(_: *mut c_void) {
         shielded(|| Recorder::current().detach());
     }
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let key = KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: the pointer is valid, and the library is never unloaded.
-        (unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0).then_some(key)
-    });
-    if let Some(key) = *key {
+    let mut key = 0;
+    // SAFETY: the pointer is valid, and the library is never unloaded.
+    if unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0 {
+        KEY.get_or_init(|| key);
+    }
+}
+
+fn detach_at_thread_exit() {
+    if let Some(&key) = KEY.get() {
         // SAFETY: the key exists, and its value only has to be other than null.
         unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
     }

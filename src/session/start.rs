@@ -10,7 +10,7 @@ use rustix::{
 };
 use zerocopy::IntoBytes;
 
-use super::{Armed, Session, gate, herald};
+use super::{Armed, Recorder, Session, gate, herald};
 use crate::{
     os::{
         clock::{self, Moment, Timebase},
@@ -35,13 +35,14 @@ pub fn start(armed: &'static Armed) -> io::Result<&'static Session> {
     // id with the top bit set.
     let sequence = (seed as u32 >> 1).max(1 << 16);
 
-    let folder = Folder::create(&settings.recovery_dir, sequence).ok();
+    let folder = Folder::create(&settings.recovery_dir, sequence);
     let pool = Pool::new(folder.as_ref().map(|folder| folder.path().into()));
     let control: &Control = Box::leak(Box::new(Control::new(pool)));
     let session: &Session = Box::leak(Box::new(Session {
         pid: facts.pid,
         control,
         ordered: Mutex::new(Channel::open(&control.pool)?),
+        reserve: Mutex::new(Recorder::new(Some(Channel::open(&control.pool)?))),
         abandoned: false.into(),
         all_told: false.into(),
         told: Default::default(),

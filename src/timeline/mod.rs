@@ -203,8 +203,8 @@ impl Timeline {
         for ring in 0..self.state.threads.len() {
             self.thread_track = 0;
             self.pen(ring).begin_again(0);
-            self.canvas.sequence.settle();
         }
         self.canvas.sequence.flush();
+        self.canvas.sequence.output.note_piece_opened();
     }
 }

@@ -326,6 +326,9 @@ impl Pen<'_> {
                         .flag(&words.keys.continued, true);
                 }
             }
+            // A thousand long texts would outgrow a packet.
+            sequence.settle();
+            *self.track = 0;
         }
     }
 

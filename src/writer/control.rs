@@ -24,8 +24,6 @@ pub enum Errand {
     Say(String),
     /// Nothing is recorded, for this reason.
     Refuse(String),
-    /// The program's threads have all ended, which would have ended the process.
-    Exit,
 }
 
 #[derive(Default)]

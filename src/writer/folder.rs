@@ -8,10 +8,14 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::geteuid;
+use rustix::{fs::statvfs, process::geteuid};
 
 /// How long the folder of a dead process is kept for `recover`.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// A file system with less room, such as a container's /dev/shm of 64 MB, is left to the program.
+const LEAST_ROOM: u64 = 256 << 20;
+const SECOND_CHOICE: &str = "/tmp";
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
@@ -20,21 +24,36 @@ fn prefix() -> String {
     format!("rocsys-perfetto-{}-", geteuid().as_raw())
 }
 
+fn parents(first_choice: &Path) -> impl Iterator<Item = &Path> {
+    [first_choice, Path::new(SECOND_CHOICE)].into_iter()
+}
+
 impl Folder {
     fn named(parent: &Path, sequence: u32) -> Self {
         Self(parent.join(format!("{}{sequence:08x}", prefix())))
     }
 
+    pub fn create(first_choice: &Path, sequence: u32) -> Option<Self> {
+        parents(first_choice).find_map(|parent| Self::create_in(parent, sequence).ok())
+    }
+
     /// Fails if anything has that name already, so nothing planted there is used.
-    pub fn create(parent: &Path, sequence: u32) -> io::Result<Self> {
+    fn create_in(parent: &Path, sequence: u32) -> io::Result<Self> {
         let folder = Self::named(parent, sequence);
         fs::create_dir_all(parent)?;
+        let room = statvfs(parent)?;
+        // A tmpfs without a limit has no blocks at all.
+        if room.f_blocks > 0 && room.f_bavail.saturating_mul(room.f_frsize) < LEAST_ROOM {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         DirBuilder::new().mode(0o700).create(&folder.0)?;
         Ok(folder)
     }
 
-    pub fn find(parent: &Path, sequence: u32) -> Option<Self> {
-        Some(Self::named(parent, sequence)).filter(Self::is_ours)
+    pub fn find(first_choice: &Path, sequence: u32) -> Option<Self> {
+        parents(first_choice)
+            .map(|parent| Self::named(parent, sequence))
+            .find(Self::is_ours)
     }
 
     fn is_ours(&self) -> bool {
@@ -57,7 +76,7 @@ impl Folder {
     }
 
     pub fn remove(&self) {
-        let _ = fs::remove_dir_all(&self.0);
+        crate::os::remove_folder(&self.0);
     }
 
     /// Checkpoints are saved several times a second, so this is close to its process's death.
@@ -73,9 +92,12 @@ impl Folder {
     }
 
     /// Removes this user's folders whose processes died more than a week ago.
-    pub fn remove_expired(parent: &Path) {
+    pub fn remove_expired(first_choice: &Path) {
         let prefix = prefix();
-        let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+        let entries = parents(first_choice)
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten();
         let named_ours =
             entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
         for folder in named_ours

@@ -16,7 +16,7 @@ use std::{
 use rocsys_settings::Settings;
 
 use crate::{
-    os::{clock::Moment, thread},
+    os::clock::Moment,
     output::{self, Bookmark, Output, notes::Note},
     ring::Consumer,
     timeline::{Catalog, Ending, State, Timeline, Totals},
@@ -179,9 +179,6 @@ impl Writer {
                 .any(|ring| ring.held() > ring.memory().words() / 4)
         {
             self.checkpoint();
-        }
-        if is_due && thread::only_ours_are_left() {
-            self.control.send(Errand::Exit);
         }
         Ok(fullest)
     }
