@@ -14,6 +14,8 @@ mod ranges;
 mod records;
 mod sequence;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod words;
 

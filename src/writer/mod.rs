@@ -5,6 +5,8 @@ mod control;
 mod drain;
 mod folder;
 pub mod recovery;
+#[cfg(test)]
+mod tests;
 
 use std::{
     fs::File,
