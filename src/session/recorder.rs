@@ -222,8 +222,7 @@ impl Recorder {
     pub(super) fn forget_parent(&self) -> bool {
         self.tid.set(0);
         self.is_named.set(false);
-        self.exclusively(|channel| std::mem::forget(channel.take()))
-            .is_some()
+        self.exclusively(|channel| *channel = None).is_some()
     }
 }
 

@@ -245,8 +245,8 @@ unsafe fn spawn(name: &str, child: *mut pid_t, path: Text, real: impl FnOnce() -
     with_call(name, &[0], &[(0, path.to_bytes())], |recorder| {
         let result = real();
         // SAFETY: a successful call has stored the child's id there, unless it is null.
-        let child = (result == 0).then(|| unsafe { child.as_ref() }).flatten();
-        end_call(recorder, result, child.copied());
+        let child = (result == 0 && !child.is_null()).then(|| unsafe { child.read() });
+        end_call(recorder, result, child);
         result
     })
 }
