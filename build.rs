@@ -6,7 +6,11 @@ use std::{
     process::Command,
 };
 
+use protobuf::Message;
+
 const SDK_CRATE: &str = "perfetto-sdk-sys-1.4.0";
+const BRIDGES: [&str; 2] = ["src/bridge/ffi.rs", "src/bridge/service.rs"];
+const CONFIG_SCHEMA: &str = "protos/trace_config.proto";
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
@@ -14,9 +18,10 @@ fn main() {
     let source = fs::read_to_string(sdk.join("perfetto_c.cc")).expect("the SDK's source is text");
     fs::write(out.join("perfetto.h"), lift_headers(&source)).expect("OUT_DIR is writable");
 
-    let mut bridge = cxx_build::bridge("src/bridge/ffi.rs");
+    let mut bridge = cxx_build::bridges(BRIDGES);
     bridge
         .files(["cxxbridge/packets.cc", "cxxbridge/events.cc"])
+        .file("cxxbridge/service.cc")
         .std("c++17")
         .flags(["-isystem".as_ref(), out.as_os_str()])
         .flags(["-isystem".as_ref(), sdk.as_os_str()])
@@ -27,8 +32,19 @@ fn main() {
         .compile("rocsys_bridge");
     link_cxx_runtime_statically(bridge.get_compiler().to_command());
 
-    println!("cargo:rerun-if-changed=cxxbridge");
-    println!("cargo:rerun-if-changed=src/bridge/ffi.rs");
+    fs::write(out.join("trace_config.schema"), config_schema()).expect("OUT_DIR is writable");
+
+    for input in BRIDGES.into_iter().chain(["cxxbridge", CONFIG_SCHEMA]) {
+        println!("cargo:rerun-if-changed={input}");
+    }
+}
+
+/// As data, which unlike generated code costs nothing when the library is loaded.
+fn config_schema() -> Vec<u8> {
+    let mut parser = protobuf_parse::Parser::new();
+    let parser = parser.pure().include("protos").input(CONFIG_SCHEMA);
+    let files = parser.file_descriptor_set().expect("the schema is valid");
+    files.file[0].write_to_bytes().expect("it can be encoded")
 }
 
 /// The crate publishes no include path. `cargo metadata` would name it, but wants every

@@ -1,5 +1,8 @@
-// The Perfetto SDK's TRACE_EVENT macros and in-process service, set up to lose nothing.
+// usage: macros [system]
+// The Perfetto SDK's TRACE_EVENT macros, set up to lose nothing. They write to the in-process
+// service, or to a recording of `traced` that is running.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "perfetto.h"
 #include "rounds.hpp"
@@ -9,15 +12,18 @@ PERFETTO_TRACK_EVENT_STATIC_STORAGE();
 
 namespace {
 
-std::unique_ptr<perfetto::TracingSession> start(int file) {
+void connect(perfetto::BackendType backend) {
   perfetto::TracingInitArgs options;
-  options.backends = perfetto::kInProcessBackend;
+  options.backends = backend;
   options.shmem_size_hint_kb = 4096;
   options.shmem_page_size_hint_kb = 32;
   options.track_event_buffer_exhausted_policy = perfetto::BufferExhaustedPolicy::kStall;
   perfetto::Tracing::Initialize(options);
   perfetto::TrackEvent::Register();
+}
 
+std::unique_ptr<perfetto::TracingSession> start(int file) {
+  connect(perfetto::kInProcessBackend);
   perfetto::TraceConfig config;
   // It must hold all that comes in one write period, which cannot be shorter.
   config.add_buffers()->set_size_kb(64 << 10);
@@ -40,10 +46,7 @@ bool is_whole(perfetto::TracingSession &session) {
          !buffer.trace_writer_packet_loss();
 }
 
-}  // namespace
-
-int main() {
-  const auto session = start(open("macros.pftrace", O_RDWR | O_CREAT | O_TRUNC, 0644));
+void serve() {
   bench::serve([](uint64_t id) {
     const bench::Arguments with(id);
     TRACE_EVENT_BEGIN("hip_api", "hipDeviceGetP2PAttribute", "corr_id", id, "value",
@@ -52,6 +55,19 @@ int main() {
     TRACE_EVENT_END("hip_api");
   });
   perfetto::TrackEvent::Flush();
+}
+
+}  // namespace
+
+int main(int count, char **) {
+  if (count > 1) {
+    connect(perfetto::kSystemBackend);
+    for (int naps = 0; naps < 60000 && !perfetto::TrackEvent::IsEnabled(); naps++) usleep(1000);
+    serve();
+    return !perfetto::TrackEvent::IsEnabled();
+  }
+  const auto session = start(open("macros.pftrace", O_RDWR | O_CREAT | O_TRUNC, 0644));
+  serve();
   session->FlushBlocking();
   const bool whole = is_whole(*session);
   session->StopBlocking();

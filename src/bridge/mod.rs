@@ -1,6 +1,7 @@
 //! The `cxx` bridge to the Perfetto SDK, whose builders make every packet.
 
 pub mod ffi;
+pub mod service;
 
 /// Packets of one sequence, framed as the fields of a `Trace`. Each starts with the sequence id.
 pub struct Packets {

@@ -1,21 +1,31 @@
-//! Where packets go: appended to the trace file, a deflated chunk at a time.
+//! Where packets go: appended to the trace file or the flight recorder, a deflated chunk at a
+//! time, and handed to the recordings of tracing services.
 
+mod deflater;
+mod kept;
 mod naming;
 pub mod notes;
+mod recording;
+pub mod trace_config;
 
 use std::{
     ffi::OsString,
     fs::{self, File},
     io::{self, Read},
     os::unix::fs::{FileExt, OpenOptionsExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use flate2::{Compress, Compression, FlushCompress, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::{Packets, ffi};
-pub use naming::piece_path;
+use deflater::Deflater;
+pub use kept::{Kept, MOST_BYTES_FOR_A_TIME};
+pub use naming::{piece_path, with_suffix};
+pub use recording::Recording;
+
+/// A recording's ring buffer loses the rest of the epoch whose start it overwrites.
+const RECORDING_EPOCH_BYTES: usize = 128 << 10;
 
 /// How far a trace has got. With it, a trace can be cut back to this point and continued.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,6 +43,40 @@ pub struct Bookmark {
     pub pid: u32,
     pub piece_size: u64,
     pub compress: bool,
+    /// There is no file, for now or at all.
+    pub is_closed: bool,
+    /// What the rings had dropped when this file was opened.
+    pub dropped_before: u64,
+    /// The flight recorder, which takes the chunks until it lands.
+    pub kept: Option<Kept>,
+    pub snapshots: u32,
+    /// The process has written an earlier file.
+    pub follows_another: bool,
+}
+
+impl Bookmark {
+    /// For another trace of this process.
+    pub fn blank(&self) -> Self {
+        Self {
+            sequence: self.sequence,
+            pid: self.pid,
+            piece_size: self.piece_size,
+            compress: self.compress,
+            ..Self::default()
+        }
+    }
+
+    /// Whether a file that starts with this trace's sequence id can be its first piece.
+    pub fn may_be_at(&self, file: &Path) -> bool {
+        let own = fs::canonicalize(&self.path).ok();
+        (self.snapshots == 0 && !self.follows_another) || own == fs::canonicalize(file).ok()
+    }
+}
+
+/// Whole packets, and how many events they hold.
+pub struct Chunk {
+    packets: Vec<u8>,
+    events: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +95,11 @@ pub struct Output {
     /// What the present piece took to begin its open slices again.
     opening_bytes: u64,
     deflater: Deflater,
+    segments: kept::Files,
+    pub recordings: Vec<Recording>,
+    /// What they have been given since an epoch was last asked for.
+    recorded_bytes: usize,
+    captured: Option<Vec<Chunk>>,
     on_progress: Box<dyn Fn(&Bookmark)>,
 }
 
@@ -63,8 +112,24 @@ impl Output {
             file: None,
             failure: None,
             opening_bytes: 0,
+            segments: kept::Files::default(),
+            recordings: Vec::new(),
+            recorded_bytes: 0,
+            captured: None,
             on_progress: Box::new(|_| ()),
         }
+    }
+
+    /// Keeps chunks for [`into_captured`](Self::into_captured).
+    pub fn capturing(bookmark: Bookmark) -> Self {
+        Self {
+            captured: Some(Vec::new()),
+            ..Self::discarding(bookmark)
+        }
+    }
+
+    pub fn into_captured(self) -> Vec<Chunk> {
+        self.captured.unwrap_or_default()
     }
 
     /// Has `observer` told of every chunk, written or not.
@@ -78,14 +143,19 @@ impl Output {
 
     /// Creates the trace, or cuts it back to the bookmark if it exists.
     pub fn open(bookmark: Bookmark) -> Result<Self, Error> {
-        let mut output = Self::discarding(bookmark);
-        let opened = if output.bookmark.created {
-            output.reopen()
-        } else {
-            output.create()
+        Self::discarding(bookmark.clone()).back_at(bookmark)
+    }
+
+    /// As [`open`](Self::open), for an earlier bookmark of this output.
+    pub fn back_at(mut self, bookmark: Bookmark) -> Result<Self, Error> {
+        (self.bookmark, self.failure) = (bookmark, None);
+        let opened = match (self.bookmark.is_closed, self.bookmark.created) {
+            (true, _) => Ok(()),
+            (false, true) => self.reopen(),
+            (false, false) => self.create(),
         };
-        opened.map_err(|cause| output.error(cause))?;
-        Ok(output)
+        opened.map_err(|cause| self.error(cause))?;
+        Ok(self)
     }
 
     fn create(&mut self) -> io::Result<()> {
@@ -93,6 +163,13 @@ impl Output {
         self.bookmark.path = path.into();
         self.bookmark.created = true;
         self.file = Some(file);
+        if let Some(kept) = self.bookmark.kept.take() {
+            // An empty file would not lead `recover` to its data.
+            let mut packet = Packets::new(self.bookmark.sequence);
+            packet.append(ffi::write_epoch_start);
+            self.append(packet.bytes(), 0)?;
+            self.bookmark.kept = Some(kept);
+        }
         Ok(())
     }
 
@@ -161,8 +238,38 @@ impl Output {
 
     /// Appends whole packets, which hold `events` events.
     pub fn write(&mut self, packets: &[u8], events: u64) {
+        self.write_to_file(packets, events);
+        for recording in &mut self.recordings {
+            recording.write(packets, events);
+            (self.on_progress)(&self.bookmark);
+        }
+        self.recorded_bytes += packets.len();
+        if let Some(chunks) = &mut self.captured {
+            let packets = packets.into();
+            chunks.push(Chunk { packets, events });
+        }
+    }
+
+    /// Whether the recordings need an epoch to start.
+    pub fn wants_epoch(&self) -> bool {
+        self.recorded_bytes >= RECORDING_EPOCH_BYTES && !self.recordings.is_empty()
+    }
+
+    pub fn note_epoch_broken(&mut self) {
+        self.recorded_bytes = 0;
+    }
+
+    /// Starts a file or a segment. The recordings have these slices open already.
+    pub fn write_opening(&mut self, opening: &[Chunk]) {
+        for chunk in opening {
+            self.write_to_file(&chunk.packets, chunk.events);
+        }
+        self.bookmark.kept.iter_mut().for_each(Kept::end_opening);
+    }
+
+    fn write_to_file(&mut self, packets: &[u8], events: u64) {
         if self.failure.is_none()
-            && let Err(cause) = self.append(packets)
+            && let Err(cause) = self.append(packets, events)
         {
             self.failure = Some(self.error(cause));
         }
@@ -176,9 +283,10 @@ impl Output {
     /// Accounts for an event that will never be written.
     pub fn count_lost(&mut self) {
         self.bookmark.lost_events += 1;
+        (self.recordings.iter_mut()).for_each(|recording| recording.lost_events += 1);
     }
 
-    fn append(&mut self, packets: &[u8]) -> io::Result<()> {
+    fn append(&mut self, packets: &[u8], events: u64) -> io::Result<()> {
         let Some(file) = &self.file else {
             return Ok(());
         };
@@ -187,6 +295,9 @@ impl Output {
             true => self.deflater.wrap(packets)?,
             false => packets,
         };
+        if let Some(kept) = &mut self.bookmark.kept {
+            return kept.append(&mut self.segments, bytes, events);
+        }
         file.write_all_at(bytes, end).inspect_err(|_| {
             // Half a packet would hide any that follow.
             let _ = file.set_len(end);
@@ -219,6 +330,12 @@ impl Output {
     }
 }
 
+/// A trace file that something else writes.
+pub fn create(wanted: &Path) -> Result<(PathBuf, File), Error> {
+    let path = wanted.into();
+    naming::create_first(wanted, std::process::id()).map_err(|cause| Error { path, cause })
+}
+
 /// The sequence id that one of our files starts with, which tells it from every other trace.
 pub fn sequence_of(file: impl Read) -> io::Result<Option<u32>> {
     const PACKET_TAG: u64 = 1 << 3 | 2;
@@ -230,39 +347,4 @@ pub fn sequence_of(file: impl Read) -> io::Result<Option<u32>> {
         [Some(PACKET_TAG), _, Some(SEQUENCE_TAG), id] => id.and_then(|id| id.try_into().ok()),
         _ => None,
     })
-}
-
-struct Deflater {
-    stream: Compress,
-    deflated: Vec<u8>,
-    wrapper: Packets,
-}
-
-impl Deflater {
-    fn new(sequence: u32) -> Self {
-        Self {
-            stream: Compress::new(Compression::fast(), true),
-            deflated: Vec::new(),
-            wrapper: Packets::new(sequence),
-        }
-    }
-
-    /// One packet that holds all of `packets`.
-    fn wrap(&mut self, packets: &[u8]) -> io::Result<&[u8]> {
-        self.stream.reset();
-        // The fixed codes of this level take nine bits for a byte at worst.
-        let bound = packets.len() + packets.len() / 4 + 64;
-        self.deflated.resize(bound.max(self.deflated.len()), 0);
-        let status = self
-            .stream
-            .compress(packets, &mut self.deflated, FlushCompress::Finish)?;
-        if status != Status::StreamEnd {
-            return Err(io::ErrorKind::WriteZero.into());
-        }
-        let deflated = &self.deflated[..self.stream.total_out() as usize];
-        self.wrapper.clear();
-        self.wrapper
-            .append(|to| ffi::write_compressed(to, deflated));
-        Ok(self.wrapper.bytes())
-    }
 }

@@ -1,7 +1,13 @@
 //! Starts a session, on the thread that has the first event. Nothing here touches the trace's
 //! file system, which may hang.
 
-use std::{io, sync::Mutex};
+use std::{
+    io,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use rocsys_settings::{ProcessFacts, Settings, Source};
 use rustix::{
@@ -16,12 +22,15 @@ use crate::{
         clock::{self, Moment, Timebase},
         thread,
     },
-    output::{Bookmark, notes::Note},
+    output::{Bookmark, Kept, notes::Note},
     record::{Definition, Kind, MAX_TEXT_BYTES, Process},
     ring::{Channel, Pool},
     timeline::State,
-    writer::{self, Control, Folder},
+    writer::{self, Control, Errand, Folder},
 };
+
+/// This process, or one that it was forked from, has started the tracing services.
+static HAS_SERVICES: AtomicBool = AtomicBool::new(false);
 
 pub fn start(armed: &'static Armed) -> io::Result<&'static Session> {
     let settings = &armed.settings;
@@ -35,7 +44,13 @@ pub fn start(armed: &'static Armed) -> io::Result<&'static Session> {
     // id with the top bit set.
     let sequence = (seed as u32 >> 1).max(1 << 16);
 
-    let folder = Folder::create(&settings.recovery_dir, sequence);
+    let wants_services = settings.backend.system || settings.backend.in_process;
+    let inherits_services = wants_services && HAS_SERVICES.swap(true, SeqCst);
+    let has_file = settings.backend.file || inherits_services;
+
+    let folder = has_file
+        .then(|| Folder::create(&settings.recovery_dir, sequence))
+        .flatten();
     let pool = Pool::new(folder.as_ref().map(|folder| folder.path().into()));
     let control: &Control = Box::leak(Box::new(Control::new(pool)));
     let session: &Session = Box::leak(Box::new(Session {
@@ -51,16 +66,27 @@ pub fn start(armed: &'static Armed) -> io::Result<&'static Session> {
         session.write(Kind::Definition, &[], &definition.encode());
     }
 
+    if inherits_services {
+        control.send(Errand::Say(format!(
+            "process {} was forked, and cannot use its parent's Perfetto SDK; it writes a file",
+            facts.pid
+        )));
+    }
+
+    let keep = |limit| Kept::new(limit, folder.as_ref().map(Folder::path), first_moment.ns);
     let bookmark = Bookmark {
         path: settings.output.expand(&facts).into(),
         sequence,
         pid: facts.pid,
         piece_size: settings.piece_size,
         compress: settings.compress,
+        is_closed: !has_file,
+        kept: settings.keep_last.map(keep),
         ..Bookmark::default()
     };
     let state = State::new(seed, Timebase::new(first_moment, Moment::now()));
-    let start = writer::Start::new(state, bookmark, folder.clone());
+    let services_since_ns = (wants_services && !inherits_services).then_some(first_moment.ns);
+    let start = writer::Start::new(state, bookmark, folder.clone(), services_since_ns);
     Note::Started { sequence }.leave(settings.run_dir.as_deref());
     thread::spawn("rocsys-herald", || herald::run(session))
         .and_then(|()| {

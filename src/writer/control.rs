@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
 
 use crossbeam::queue::SegQueue;
 
+use super::requests::Request;
 use crate::{os::Signal, output::Bookmark, ring::Pool};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +32,7 @@ pub struct Control {
     pub pool: Pool,
     phase: AtomicU8,
     pub errands: SegQueue<Errand>,
+    pub(super) requests: SegQueue<Request>,
     /// There is an errand, or a new phase.
     pub news: Signal,
     written: AtomicU64,

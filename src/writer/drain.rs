@@ -1,5 +1,6 @@
 //! One pass over all rings, in the order that their records need.
 
+use super::aside;
 use crate::{
     os::clock::{self, Moment},
     record::Record,
@@ -38,6 +39,7 @@ pub fn pass(
         None => (u64::MAX, u64::MAX),
     };
 
+    let revision = timeline.saved().0.revision;
     loop {
         let next = rings
             .get_mut(ORDERED)
@@ -48,10 +50,10 @@ pub fn pass(
         let until = next.unwrap_or(horizon).min(horizon);
         let must_wait = |tick| until < tick && tick <= present;
         for &index in &busy {
-            take_all(timeline, index, &mut rings[index], must_wait)?;
+            take_all(timeline, index, &mut rings[index], must_wait, revision)?;
         }
         if let Some(ordered) = rings.get_mut(ORDERED) {
-            take_all(timeline, ORDERED, ordered, must_wait)?;
+            take_all(timeline, ORDERED, ordered, must_wait, revision)?;
         }
         if next.is_none() {
             timeline.end_pass();
@@ -65,11 +67,19 @@ fn take_all(
     index: usize,
     ring: &mut Consumer,
     must_wait: impl Fn(u64) -> bool + Copy,
+    first_revision: u64,
 ) -> Result<(), Damaged> {
     loop {
         match timeline.take(index, ring.unread(), must_wait)? {
             0 => return Ok(()),
             words => ring.advance(words),
+        }
+        if timeline.output().wants_epoch() {
+            timeline.break_epoch().note_epoch_broken();
+        }
+        // An opening would take for itself the `Trace start` that a changed catalog is owed.
+        if timeline.saved().0.revision == first_revision {
+            aside::start_segment_if_due(timeline);
         }
     }
 }

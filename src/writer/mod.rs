@@ -1,15 +1,19 @@
 //! The thread that moves records from the rings through the timeline into the trace.
 
+mod aside;
 mod checkpoint;
 mod control;
 mod drain;
 mod folder;
 pub mod recovery;
+mod requests;
+mod services;
 #[cfg(test)]
 mod tests;
 
 use std::{
     fs::File,
+    mem,
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -19,13 +23,14 @@ use rocsys_settings::Settings;
 
 use crate::{
     os::clock::Moment,
-    output::{self, Bookmark, Output, notes::Note},
+    output::{self, Bookmark, Output, Recording, trace_config},
     ring::Consumer,
     timeline::{Catalog, Ending, State, Timeline, Totals},
 };
 use checkpoint::Saver;
 pub use control::{Control, Errand, Phase};
 pub use folder::Folder;
+use services::Services;
 
 /// A killed process's trace lacks about this much.
 const LONGEST_NAP: Duration = Duration::from_millis(20);
@@ -39,6 +44,8 @@ const LATE_RECORD_WAIT: Duration = Duration::from_millis(30);
 enum Error {
     #[error(transparent)]
     Output(#[from] output::Error),
+    #[error(transparent)]
+    Config(#[from] trace_config::Error),
     #[error("the tracer's memory was overwritten")]
     Damaged,
     #[error("the tracer failed")]
@@ -51,10 +58,17 @@ pub struct Start {
     state: State,
     bookmark: Bookmark,
     recovery: Option<(Folder, Saver)>,
+    /// The time before all events, if they go to tracing services too.
+    services_since_ns: Option<u64>,
 }
 
 impl Start {
-    pub fn new(state: State, bookmark: Bookmark, folder: Option<Folder>) -> Self {
+    pub fn new(
+        state: State,
+        bookmark: Bookmark,
+        folder: Option<Folder>,
+        services_since_ns: Option<u64>,
+    ) -> Self {
         let recovery = folder.and_then(|folder| {
             let mut saver = Saver::new(folder.path());
             let saved = saver.save((&Catalog::default(), &state), &bookmark, &[]);
@@ -68,6 +82,7 @@ impl Start {
             state,
             bookmark,
             recovery,
+            services_since_ns,
         }
     }
 }
@@ -101,6 +116,7 @@ struct Writer {
     timeline: Timeline,
     rings: Vec<Consumer<'static>>,
     recovery: Option<(Folder, Saver)>,
+    services: Option<Services>,
     checkpointed: Instant,
     settings: &'static Settings,
     control: &'static Control,
@@ -115,12 +131,15 @@ impl Writer {
         settings: &'static Settings,
         control: &'static Control,
     ) -> Result<Self, Error> {
+        let serve = |since_ns| Services::start(&start.bookmark, since_ns, settings, control);
+        let services = start.services_since_ns.map(serve).transpose()?;
         let output = observed_output(start.bookmark, control)?;
-        let path = output.bookmark().path.clone();
+        let bookmark = output.bookmark().clone();
         let mut writer = Self {
             timeline: Timeline::new(Catalog::default(), start.state, output),
             rings: Vec::new(),
             recovery: start.recovery,
+            services,
             checkpointed: Instant::now(),
             settings,
             control,
@@ -128,7 +147,9 @@ impl Writer {
             has_told_failure: false,
         };
         writer.checkpoint();
-        writer.has_runner = Note::Created { path }.leave(settings.run_dir.as_deref());
+        if !bookmark.is_closed {
+            writer.note_created(&bookmark);
+        }
         Ok(writer)
     }
 
@@ -144,6 +165,7 @@ impl Writer {
                 ..0.1 => LONGEST_NAP.min(nap * 2),
                 _ => nap,
             };
+            self.serve_requests()?;
             if control.is(Phase::SealAsked) {
                 self.seal()?;
             } else if control.is(Phase::Running) {
@@ -154,14 +176,23 @@ impl Writer {
     }
 
     fn pass(&mut self) -> Result<f64, Error> {
+        // In this order, a recording gets all events from its start, and all up to a flush or a stop.
+        (self.timeline.output().recordings.iter()).for_each(Recording::listen);
         let horizon = Moment::now();
+        if let Some(services) = &mut self.services {
+            services.admit(&mut self.timeline);
+        }
         self.control.pool.fetch_consumers(&mut self.rings);
         let fullest = drain::pass(&mut self.timeline, &mut self.rings, Some(horizon))
             .map_err(|_| Error::Damaged)?;
         self.control.pool.beat();
+        if let Some(services) = &mut self.services {
+            services.after_pass(&mut self.timeline)?;
+        }
+        self.turn_flight_recorder();
 
         if let Some(failure) = self.timeline.output().failure()
-            && !std::mem::replace(&mut self.has_told_failure, true)
+            && !mem::replace(&mut self.has_told_failure, true)
         {
             self.say(format!(
                 "{failure}; what follows is lost, and the program goes on"
@@ -173,7 +204,7 @@ impl Writer {
         if self.timeline.output().piece_is_full() {
             self.timeline.next_piece();
             self.checkpoint();
-            self.timeline.open_piece();
+            self.for_the_file_alone(|writer| writer.timeline.open_piece());
         } else if is_due
             || self
                 .rings
@@ -183,6 +214,12 @@ impl Writer {
             self.checkpoint();
         }
         Ok(fullest)
+    }
+
+    fn for_the_file_alone(&mut self, draw: impl FnOnce(&mut Self)) {
+        let recordings = mem::take(&mut self.timeline.break_epoch().recordings);
+        draw(self);
+        self.timeline.break_epoch().recordings = recordings;
     }
 
     fn checkpoint(&mut self) {
@@ -221,14 +258,26 @@ impl Writer {
         Ok(())
     }
 
+    fn end_services(&mut self, ending: Ending) -> Result<(), Error> {
+        let services = self.services.as_mut();
+        services.map_or(Ok(()), |services| services.end(&mut self.timeline, ending))
+    }
+
     fn finish(&mut self, ending: Ending) {
-        let totals = self.timeline.finish(ending, self.control.pool.dropped());
+        let output = self.timeline.break_epoch();
+        if output.bookmark().is_closed {
+            return;
+        }
+        output.land();
+        let dropped = self.control.pool.dropped() - output.bookmark().dropped_before;
+        let totals = self.timeline.finish(ending, dropped);
         let path = PathBuf::from(&self.timeline.output().bookmark().path);
         self.report(&path, &totals);
     }
 
     fn end(mut self) -> Result<(), Error> {
         self.last_passes()?;
+        self.end_services(Ending::Clean)?;
         self.finish(Ending::Clean);
         Ok(())
     }
@@ -236,9 +285,10 @@ impl Writer {
     /// Completes the trace for an `exec`, and takes that back if the process lives on.
     fn seal(&mut self) -> Result<(), Error> {
         self.last_passes()?;
+        self.end_services(Ending::Exec)?;
         let bookmark = self.timeline.output().bookmark().clone();
         let saved = rmp_serde::to_vec(&self.timeline.saved()).map_err(|_| Error::Failed)?;
-        self.finish(Ending::Exec);
+        self.for_the_file_alone(|writer| writer.finish(Ending::Exec));
         self.give_up_recovery();
 
         let control = self.control;
@@ -250,21 +300,17 @@ impl Writer {
                 .wait(control.pool.work.count(), LONGEST_NAP);
         }
         let (catalog, state) = rmp_serde::from_slice(&saved).map_err(|_| Error::Failed)?;
-        self.timeline = Timeline::new(catalog, state, observed_output(bookmark, control)?);
-        Ok(())
+        let output = aside::into_output(&mut self.timeline).back_at(bookmark)?;
+        self.timeline = Timeline::new(catalog, state, output);
+        (self.services.as_mut()).map_or(Ok(()), Services::start_own_session)
     }
 
     fn report(&self, path: &Path, totals: &Totals) {
-        let (path, Totals { written, lost, .. }) = (path.display(), totals);
         if let Some(failure) = totals.failure.as_ref().filter(|_| !self.has_told_failure) {
             self.say(failure.to_string());
         }
-        if *lost > 0 {
-            self.say(format!(
-                "{path} is not whole: {written} events written, {lost} lost"
-            ));
-        } else if !self.has_runner && !self.settings.quiet {
-            self.say(format!("wrote {path} ({written} events)"));
+        if let Some(line) = summary(path, totals, self.has_runner || self.settings.quiet) {
+            self.say(line);
         }
         if totals.uneven_replays > 0 {
             let replays = totals.uneven_replays;
@@ -277,4 +323,15 @@ impl Writer {
 
 fn observed_output(bookmark: Bookmark, control: &'static Control) -> Result<Output, Error> {
     Ok(Output::open(bookmark)?.observed_by(|bookmark| control.note_written(bookmark)))
+}
+
+fn summary(trace: &Path, totals: &Totals, only_problems: bool) -> Option<String> {
+    let (trace, Totals { written, lost, .. }) = (trace.display(), totals);
+    match lost {
+        0 if only_problems => None,
+        0 => Some(format!("wrote {trace} ({written} events)")),
+        _ => Some(format!(
+            "{trace} is not whole: {written} events written, {lost} lost"
+        )),
+    }
 }

@@ -60,6 +60,14 @@ pub fn recover(
         return Ok(None);
     };
     let _lock = folder.lock()?.ok_or(Error::Running)?;
+    let checkpoint = Checkpoint::load(folder.path()).map_err(|cause| unreadable(&folder, cause))?;
+    if checkpoint.bookmark.is_closed {
+        folder.remove();
+        return Ok(None);
+    }
+    if moved_to.is_some_and(|file| !checkpoint.bookmark.may_be_at(file)) {
+        return Ok(None);
+    }
     let mut rings = Vec::new();
     while let Some(ring) = RingFile::read(&folder.path().join(RingFile::name(rings.len())))? {
         rings.push(ring);
@@ -113,13 +121,16 @@ fn replay(
     let mut consumers = consumers.collect::<Option<Vec<_>>>().ok_or_else(damaged)?;
 
     let needs_opening = bookmark.piece > 0 && bookmark.file_bytes == 0;
+    let dropped_before = bookmark.dropped_before;
     let mut timeline = Timeline::new(catalog, state, open(bookmark)?);
     if needs_opening {
         timeline.open_piece();
     }
     drain::pass(&mut timeline, &mut consumers, None).map_err(|_| damaged())?;
     let dropped = consumers.iter().map(|ring| ring.memory().dropped());
-    let totals = timeline.finish(Ending::Recovered, dropped.fold(0, u64::saturating_add));
+    let dropped = dropped.fold(0, u64::saturating_add);
+    timeline.break_epoch().land();
+    let totals = timeline.finish(Ending::Recovered, dropped.saturating_sub(dropped_before));
     let path = timeline.output().bookmark().path.clone().into();
     Ok(Recovered { path, totals })
 }
