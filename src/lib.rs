@@ -4,11 +4,20 @@
 //! sources ─► session ─► ring ─► writer ─► timeline ─► bridge ─► output
 //! ```
 //!
-//! `docs/architecture.md` describes each stage.
+//! `docs/architecture.md` describes each stage. A program traces itself as `docs/embedding.md` says:
+//!
+//! ```no_run
+//! rocsys_perfetto::start(&[("output", "steps.pftrace")])?;
+//! let step = rocsys_perfetto::slice("step");
+//! drop(step);
+//! rocsys_perfetto::stop()?;
+//! # Ok::<_, rocsys_perfetto::Error>(())
+//! ```
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("ROCm runs on x86-64 Linux, and so does this tracer");
 
+mod api;
 mod bridge;
 mod os;
 mod output;
@@ -19,8 +28,21 @@ mod sources;
 mod timeline;
 mod writer;
 
+pub use api::{
+    Counter, Error, Slice, flow, flow_end, is_recording, library_is_starting, mark, pause, resume,
+    slice, snapshot, start, stop,
+};
+
+/// For the command `control`.
+#[doc(hidden)]
+pub mod remote {
+    pub use crate::session::remote::{Failure, Order, send};
+}
+
 /// For the library that is preloaded.
+#[doc(hidden)]
 pub mod preload {
+    pub use crate::api::c;
     pub use crate::sources::rocprofiler::on_load;
 
     use crate::os::{notice, shielded};

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::thread::gettid;
 
+use super::schedule;
 use crate::record::Definition;
 
 /// Not armed, refused, or ended.
@@ -11,8 +12,14 @@ const OFF: u32 = 1;
 /// The process is exiting: only work that was launched before is still taken.
 const ENDING: u32 = 2;
 const PAUSED: u32 = 4;
+/// The program has completed its trace, and may start another.
+const STOPPED: u32 = 8;
+/// The process has turned out to have a rank that does not record.
+const LEFT_OUT: u32 = 16;
+/// No thread waits for the edges of the schedule.
+const CLOCKED: u32 = 32;
 /// The higher bits count the paused threads.
-const ONE_PAUSED_THREAD: u32 = 8;
+const ONE_PAUSED_THREAD: u32 = 64;
 
 static GATE: AtomicU32 = AtomicU32::new(OFF);
 static PAUSED_THREADS: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
@@ -21,6 +28,16 @@ static PAUSED_THREADS: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
 #[inline(always)]
 pub fn is_recording() -> bool {
     match GATE.load(Relaxed) {
+        0 => true,
+        gate if gate & CLOCKED != 0 => is_recording_by_the_clock(),
+        gate => gate.is_multiple_of(ONE_PAUSED_THREAD) && this_thread_is_not_paused(),
+    }
+}
+
+#[cold]
+fn is_recording_by_the_clock() -> bool {
+    schedule::catch_up();
+    match GATE.load(Relaxed) & !CLOCKED {
         0 => true,
         gate => gate.is_multiple_of(ONE_PAUSED_THREAD) && this_thread_is_not_paused(),
     }
@@ -44,13 +61,37 @@ pub(super) fn is_paused() -> bool {
     GATE.load(Relaxed) & PAUSED != 0
 }
 
-/// Pauses or resumes the whole process.
-pub fn set_paused(paused: bool) {
-    let before = match paused {
-        true => GATE.fetch_or(PAUSED, Relaxed),
-        false => GATE.fetch_and(!PAUSED, Relaxed),
+pub(super) fn is_stopped() -> bool {
+    GATE.load(Relaxed) & STOPPED != 0
+}
+
+pub(super) fn is_left_out() -> bool {
+    GATE.load(Relaxed) & LEFT_OUT != 0
+}
+
+/// Whether that changed it.
+fn set(bit: u32, on: bool) -> bool {
+    let before = match on {
+        true => GATE.fetch_or(bit, Relaxed),
+        false => GATE.fetch_and(!bit, Relaxed),
     };
-    if paused != (before & PAUSED != 0) {
+    on != (before & bit != 0)
+}
+
+pub(super) fn set_stopped(stopped: bool) {
+    set(STOPPED, stopped);
+}
+
+pub(super) fn set_clocked(clocked: bool) {
+    set(CLOCKED, clocked);
+}
+
+pub(super) fn leave_out() {
+    set(LEFT_OUT, true);
+}
+
+pub(super) fn set_paused(paused: bool) {
+    if !is_left_out() && set(PAUSED, paused) {
         super::define_if_started(&Definition::Paused(paused));
     }
 }

@@ -3,9 +3,13 @@
 //! A process has at most one session. Nothing of it is ever freed, because hooks may run until the
 //! process is gone.
 
+pub mod files;
 mod gate;
 mod herald;
+pub mod ranks;
 mod recorder;
+pub mod remote;
+mod schedule;
 mod start;
 
 use std::{
@@ -38,6 +42,7 @@ const START_PATIENCE: Duration = Duration::from_millis(500);
 const START_NAP: Duration = Duration::from_micros(50);
 
 /// What the sources do when a session starts. A forked child starts one of its own.
+#[derive(Clone, Copy)]
 pub struct StartHooks {
     /// What must be defined before any record.
     pub prologue: fn() -> Vec<Definition>,
@@ -52,6 +57,7 @@ pub struct StartHooks {
 pub enum Turn {
     Paused,
     Resumed,
+    /// The file is to hold all that has happened, as for `exec`, and the session may go on.
     Exec,
     End,
 }
@@ -76,7 +82,9 @@ struct Session {
     told: Signal,
 }
 
-static ARMED: OnceLock<Armed> = OnceLock::new();
+static ARMED: AtomicPtr<Armed> = AtomicPtr::new(ptr::null_mut());
+/// Why nothing is recorded.
+static REFUSAL: OnceLock<String> = OnceLock::new();
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 /// Some thread has set about starting the session. A flag, unlike a lock, is safe to fork.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
@@ -86,7 +94,8 @@ unsafe extern "C" {
     fn __cxa_at_quick_exit(handler: extern "C" fn(), library: *mut c_void) -> c_int;
 }
 
-/// Lets the first event start a session. False if the process was armed already.
+/// Lets the first event start a session. False if the process was armed already, or its rank does
+/// not record.
 pub fn arm(settings: Settings, hooks: StartHooks) -> bool {
     extern "C" fn at_exit(_: c_int, _: *mut c_void) {
         end();
@@ -94,17 +103,11 @@ pub fn arm(settings: Settings, hooks: StartHooks) -> bool {
     extern "C" fn at_quick_exit() {
         end();
     }
-    let first_cwd = std::env::current_dir().ok();
-    if ARMED
-        .set(Armed {
-            settings,
-            hooks,
-            first_cwd,
-        })
-        .is_err()
-    {
+    if armed().is_some() || ranks::leave_out(&settings) {
         return false;
     }
+    schedule::begin(&settings);
+    keep(settings, hooks);
     notice::remember_stderr();
     recorder::prepare();
     // Handlers run last to first. One that is set while libraries load, and belongs to none of
@@ -119,8 +122,29 @@ pub fn arm(settings: Settings, hooks: StartHooks) -> bool {
     true
 }
 
+fn keep(settings: Settings, hooks: StartHooks) {
+    let armed = Armed {
+        settings,
+        hooks,
+        first_cwd: std::env::current_dir().ok(),
+    };
+    ARMED.store(Box::into_raw(Box::new(armed)), SeqCst);
+}
+
+/// Changes the settings of sessions that have yet to start.
+fn rearm(settings: Settings) {
+    if let Some(armed) = armed() {
+        keep(settings, armed.hooks);
+    }
+}
+
+fn armed() -> Option<&'static Armed> {
+    // SAFETY: the pointer is null or comes from a leaked box.
+    unsafe { ARMED.load(SeqCst).as_ref() }
+}
+
 pub fn settings() -> Option<&'static Settings> {
-    ARMED.get().map(|armed| &armed.settings)
+    armed().map(|armed| &armed.settings)
 }
 
 /// The session's threads did not come along, and its rings are shared with the parent.
@@ -128,6 +152,7 @@ extern "C" fn forget_parent() {
     SESSION.store(ptr::null_mut(), SeqCst);
     CLAIMED.store(false, SeqCst);
     gate::forget_threads();
+    schedule::leave_to_the_gate();
     if !Recorder::current().forget_parent() {
         // A signal handler forked while the tracer ran, which still holds the parent's ring.
         gate::close();
@@ -142,6 +167,12 @@ fn started() -> Option<&'static Session> {
 /// The session, unless the caller is a child of `vfork` or `clone` that only sees its parent's.
 fn own() -> Option<&'static Session> {
     started().filter(|session| session.pid == std::process::id())
+}
+
+/// Tells this session from those of the process's ancestors. 0 until it has started.
+#[inline]
+pub fn id() -> u32 {
+    started().map_or(0, |session| session.pid)
 }
 
 pub fn is_started() -> bool {
@@ -188,11 +219,21 @@ fn is_starting() -> bool {
 }
 
 fn start_or_await() -> Option<&'static Session> {
-    if is_live() && !CLAIMED.swap(true, SeqCst) {
-        let armed = ARMED.get()?;
+    if is_live() && !gate::is_stopped() && !CLAIMED.swap(true, SeqCst) {
+        let armed = armed()?;
+        // A launcher may have given the rank since the process was armed.
+        if ranks::leave_out(&armed.settings) {
+            gate::close();
+            return None;
+        }
+        schedule::catch_up();
         match shielded(|| start::start(armed)) {
             Some(Ok(session)) => {
                 SESSION.store(ptr::from_ref(session).cast_mut(), SeqCst);
+                schedule::start_timer();
+                if armed.settings.control {
+                    remote::listen(session);
+                }
                 (armed.hooks.started)();
             }
             Some(Err(error)) => refuse(format_args!("the tracer cannot start: {error}")),
@@ -232,6 +273,9 @@ pub fn write_ordered(kind: Kind, words: &[u64]) -> bool {
 
 /// Starts the session if need be. False if the definition was dropped.
 pub fn define(definition: &Definition) -> bool {
+    if let Definition::Rank { rank, .. } = definition {
+        ranks::learn(*rank);
+    }
     write_to(start_or_await, Kind::Definition, &[], || {
         definition.encode()
     })
@@ -254,20 +298,25 @@ pub fn has_ring(recorder: &Recorder) -> bool {
 }
 
 pub fn is_paused() -> bool {
-    gate::is_paused()
+    gate::is_paused() || gate::is_stopped()
 }
 
-/// Pauses or resumes the whole process.
+/// Pauses or resumes the whole process, until the next edge of the schedule.
 pub fn set_paused(paused: bool) {
+    schedule::catch_up();
+    change_pause(paused);
+}
+
+fn change_pause(paused: bool) {
     let was_paused = gate::is_paused();
     gate::set_paused(paused);
-    if paused != was_paused {
+    if gate::is_paused() != was_paused {
         shielded(|| catch_up(if paused { Turn::Paused } else { Turn::Resumed }));
     }
 }
 
 fn catch_up(turn: Turn) {
-    if let Some(armed) = ARMED.get() {
+    if let Some(armed) = armed() {
         (armed.hooks.catch_up)(turn);
     }
 }
@@ -282,6 +331,7 @@ pub fn say(message: String) {
 /// Stops recording in this process, and tells the user why.
 fn refuse(cause: impl Display) {
     gate::close();
+    REFUSAL.get_or_init(|| cause.to_string());
     tell_refusal(cause);
 }
 

@@ -69,7 +69,7 @@ fn is_on(source: Source) -> bool {
 }
 
 /// An id that no other gauge of this process has.
-fn new_gauge_id() -> u32 {
+pub fn new_gauge_id() -> u32 {
     static LAST: AtomicU32 = AtomicU32::new(0);
     LAST.fetch_add(1, Ordering::Relaxed)
 }

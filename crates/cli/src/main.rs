@@ -1,5 +1,6 @@
 //! The `rocsys-perfetto` command. Each subcommand is a module.
 
+mod control;
 mod doctor;
 mod library;
 mod program_file;
@@ -30,6 +31,8 @@ enum Command {
     Cut(rocsys_rewrite::cut::Args),
     /// Write traces as text, CSV, JSON, CTF or Parquet
     Convert(rocsys_convert::Args),
+    /// Start, stop or snapshot the trace of a running process
+    Control(control::Args),
     /// Complete the traces of processes that died
     Recover(recover::Args),
     /// Show what can be traced on this machine, and why the rest cannot
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         Command::Merge(args) => rocsys_rewrite::merge::run(args).map(|()| ExitCode::SUCCESS),
         Command::Cut(args) => rocsys_rewrite::cut::run(args).map(|()| ExitCode::SUCCESS),
         Command::Convert(args) => rocsys_convert::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Control(args) => control::main(args),
         Command::Recover(args) => recover::main(args),
         Command::View(args) => view::main(args),
         Command::Doctor(args) => doctor::main(args),

@@ -1,9 +1,11 @@
 //! `librocsys_perfetto.so`: every symbol that the tracer exports to a process.
 
 use std::{
-    ffi::c_void,
+    ffi::{c_char, c_int, c_void},
     sync::atomic::{AtomicBool, Ordering},
 };
+
+use tracer::preload::c;
 
 unsafe extern "C" {
     static environ: *const c_void;
@@ -39,3 +41,17 @@ unsafe extern "C" fn OnLoad(tables: *mut c_void) -> bool {
     unsafe { tracer::preload::on_load(tables) };
     true
 }
+
+macro_rules! export {
+    ($($export:ident = $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        /// # Safety
+        /// See `include/rocsys_perfetto.h`.
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $export($($argument: $type),*) $(-> $result)? {
+            let function: unsafe extern "C" fn($($type),*) $(-> $result)? = c::$name;
+            // SAFETY: as the caller promises.
+            unsafe { function($($argument),*) }
+        }
+    )*};
+}
+tracer::with_c_functions!(export);
