@@ -72,4 +72,6 @@ pub mod command {
 
     /// The HIP library that this process has loaded.
     pub struct LoadedHip;
+    /// The rocprofiler-sdk that this process has loaded.
+    pub struct LoadedSdk;
 }

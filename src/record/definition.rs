@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Collective, Frame, Function, Kernel, Work};
+use super::{Api, Collective, Frame, Function, Kernel, Site, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Definition {
@@ -48,6 +48,7 @@ pub enum Definition {
     Frame(u32, Frame),
     /// With the thread's id.
     ThreadNamed(u32, String),
+    Site(u32, Site),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

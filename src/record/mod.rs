@@ -6,6 +6,7 @@
 
 mod definition;
 mod function;
+mod measurement;
 mod stack;
 mod work;
 
@@ -13,6 +14,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 pub use definition::*;
 pub use function::*;
+pub use measurement::*;
 pub use stack::*;
 pub use work::*;
 
@@ -63,6 +65,12 @@ pub enum Kind {
     SampledThread,
     /// Tag: how many samples found no room in a sampler's own buffers.
     SamplesLost,
+    /// A kernel has ended, and its `Measured` will follow. Body: its start and its agent.
+    Measuring,
+    /// Tag: a length. Body: as `Measuring`, then a [`Measurement`] in MessagePack.
+    Measured,
+    /// Tag: the id of a [`Site`]. Body: the time in `CLOCK_BOOTTIME`.
+    PcSample,
 }
 
 impl Kind {

@@ -49,6 +49,7 @@ pub enum Track {
     Ranges(u16),
     Meter(u32, Meter),
     Gauge(u32),
+    PcSamples(u32),
 }
 
 /// Beneath an agent come its streams, its queues, its meters and its gauges.
@@ -72,6 +73,7 @@ impl Track {
             Self::Projection(row, lane) => of_row(4, row, lane),
             Self::Ranges(lane) => pack(6, 0, 0, lane),
             Self::Meter(agent, meter) => pack(7, agent, meter as u32, 0),
+            Self::PcSamples(agent) => pack(1, agent, 1, 0),
             Self::Gauge(id) => pack(8, 0, id, 0),
         }
     }
@@ -212,6 +214,7 @@ fn place_of(catalog: &Catalog, track: Track) -> (TrackKind, Option<Track>, i32) 
             Track::Agent(row.agent),
             row_rank(row) + 1,
         ),
+        Track::PcSamples(agent) => (TrackKind::Slices, Track::Agent(agent), METER_RANKS - 1),
         Track::Meter(PROCESS, _) => (TrackKind::Counter, Track::Process, 0),
         Track::Meter(agent, meter) => (
             TrackKind::Counter,
@@ -245,6 +248,7 @@ fn title_of(catalog: &Catalog, track: Track) -> (String, &str) {
         },
         Track::Tracer | Track::Pauses => "Tracer".into(),
         Track::Agents => "Agents".into(),
+        Track::PcSamples(_) => "PC samples".into(),
         Track::Ranges(_) => "ROCTx ranges".into(),
         Track::Agent(agent) => catalog.agent_title(agent),
         Track::Work(row, _) => row_title(row, ""),

@@ -31,6 +31,7 @@ pub struct Catalog {
     pub(super) memory_in_use: BTreeMap<u32, u64>,
     pub(super) graphs: Graphs,
     pub(super) frames: Frames,
+    pub(super) sites: FxHashMap<u32, record::Site>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

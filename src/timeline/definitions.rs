@@ -78,6 +78,7 @@ impl Timeline {
                 self.draw_pause();
             }
             Paused(false) => self.end_pause(ns),
+            Site(id, site) => _ = catalog.sites.insert(id, site),
             Frame(id, frame) => catalog.frames.define(id, frame),
             ThreadNamed(tid, name) => {
                 self.canvas.rename_thread(catalog, tid, &name);

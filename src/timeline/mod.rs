@@ -10,6 +10,7 @@ mod definitions;
 mod gpu;
 mod info;
 mod lanes;
+mod pc_samples;
 mod ranges;
 mod records;
 mod sequence;
@@ -170,7 +171,7 @@ impl Timeline {
             ..
         } = self;
         // In this order a row needs the fewest lanes, and timestamps are shortest.
-        completions.sort_by_key(|completion| completion.begin_ns);
+        (state.gpu.measurements).put_in_order(completions, state.timebase.latest_ns());
         for completion in completions.drain(..) {
             state.gpu.complete(canvas, catalog, &completion);
             canvas.sequence.settle();

@@ -7,7 +7,7 @@ use super::{
     threads::as_text,
 };
 use crate::record::{
-    CopyLaunch, Definition, GraphLaunch, KernelLaunch, Kind, Launch, Record, Work,
+    CopyLaunch, Definition, GraphLaunch, KernelLaunch, Kind, Launch, Measurement, Record, Work,
 };
 
 impl Timeline {
@@ -94,6 +94,12 @@ impl Timeline {
             }
             Kind::Sample => self.draw_sample(record)?,
             Kind::SampledThread => self.draw_sampled_thread(ns, record.fixed()?),
+            Kind::Measuring => (state.gpu.measurements).expect(*record.body.first_chunk()?, ns),
+            Kind::Measured => {
+                let measurement = Measurement::decode(record.bytes_after(2)?)?;
+                (state.gpu.measurements).insert(*record.body.first_chunk()?, measurement);
+            }
+            Kind::PcSample => self.draw_pc_sample(record.tag, first?)?,
             Kind::SamplesLost => self.draw_lost_samples(ns, record.tag),
             Kind::Definition => self.define(ns, Definition::decode(record.bytes_after(0)?)?),
         }

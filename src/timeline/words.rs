@@ -21,7 +21,7 @@ words! {
     /// Those of function calls come with their library.
     Categories {
         kernel_dispatch, memory_copy, graph_replay, no_record, executing,
-        marker_api, marker_gpu, tracer, trace_info,
+        marker_api, marker_gpu, tracer, trace_info, pc_sample,
     }
 }
 
@@ -32,6 +32,7 @@ words! {
         symbol, grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z,
         lds, scratch, arch_vgpr, accum_vgpr, sgpr,
         bytes, src_agent, dst_agent, pinned,
+        thread_trace, offset, source, stall,
         graph, replay, node, missing,
         collective, comm, seq, ranks, fused,
         version, command, host, pid, sources, piece, realtime_ns, rank, route, libraries,

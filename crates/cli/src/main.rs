@@ -43,6 +43,8 @@ enum Command {
     Keeper,
     #[command(hide = true, name = doctor::probe::SUBCOMMAND)]
     Probe { hip: PathBuf },
+    #[command(hide = true, name = doctor::counters::SUBCOMMAND)]
+    ProbeCounters { sdk: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -57,6 +59,7 @@ fn main() -> ExitCode {
         Command::View(args) => view::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::Probe { hip } => doctor::probe::main(&hip),
+        Command::ProbeCounters { sdk } => doctor::counters::main(&sdk),
         Command::Library => library::main(),
         Command::Keeper => run::keeper::main(),
     };

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Backends, ENABLE_VARIABLE, KeepLast, OutputPattern, Ranks, Sources, values, words};
+use crate::{
+    Backends, CounterScope, ENABLE_VARIABLE, KeepLast, KernelFilter, OutputPattern, PcInterval,
+    PcMethod, Ranks, Sources, values, words,
+};
 
 /// What the command, the loader and the manual know of one setting.
 #[derive(Clone, Copy, Debug)]
@@ -232,6 +235,48 @@ settings! {
         default: "",
         parse: values::list,
         help: "The variables of source mpi-pvar: names, or patterns with * and ?",
+    }
+    counters: Vec<String> {
+        value: "LIST",
+        default: "",
+        parse: values::list,
+        help: "The hardware counters of source counters, such as SQ_WAVES; doctor --counters lists them",
+    }
+    counter_scope: CounterScope {
+        value: "kernel|device",
+        default: "kernel",
+        parse: CounterScope::parse,
+        help: "Whether counters are read for each kernel, or for the whole GPU over time",
+    }
+    counter_period: Duration {
+        value: "TIME",
+        default: "10 ms",
+        parse: |text| values::time(text, "1 ms"),
+        help: "The time that one reading covers in scope device (at least 1 ms)",
+    }
+    kernel_filter: KernelFilter {
+        value: "LIST",
+        default: "",
+        parse: KernelFilter::parse,
+        help: "The kernels of counters, pc-sampling and att: names, or patterns with * and ?",
+    }
+    pc_sampling_method: PcMethod {
+        value: "auto|host-trap|stochastic",
+        default: "auto",
+        parse: PcMethod::parse,
+        help: "How source pc-sampling samples; auto prefers stochastic",
+    }
+    pc_sampling_interval: Option<PcInterval> {
+        value: "TIME|CYCLES",
+        default: "",
+        parse: |text| values::optional(text, PcInterval::parse),
+        help: "Between two PC samples; by default 1 ms, or 1048576 cycles for stochastic",
+    }
+    att_dispatches: u64 {
+        value: "COUNT",
+        default: "1",
+        parse: values::count,
+        help: "How many dispatches of each chosen kernel source att traces",
     }
     recovery_dir: PathBuf {
         value: "FOLDER",

@@ -52,6 +52,7 @@ impl Settings {
             }
         }
         settings.check_backends()?;
+        settings.check_hardware()?;
         Ok(settings)
     }
 

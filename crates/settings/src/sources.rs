@@ -50,9 +50,15 @@ sources! {
     Numa: "numa", OPT_IN, "libnuma and the memory-policy calls";
     Vaapi: "vaapi", OPT_IN, "VA-API calls";
     MpiPvar: "mpi-pvar", OPT_IN, "MPI's performance variables";
+    Counters: "counters", OPT_IN, "The GPU's hardware counters, for each kernel or over time";
+    PcSampling: "pc-sampling", OPT_IN, "Samples of the instructions that the GPU is at";
+    Att: "att", OPT_IN, "Thread traces of chosen kernels, for AMD's viewer";
 }
 
 impl Source {
+    /// They need rocprofiler-sdk and exclude each other, so `all` leaves them out.
+    pub const HARDWARE: [Self; 3] = [Self::Counters, Self::PcSampling, Self::Att];
+
     const fn bit(self) -> u32 {
         1 << self as u32
     }
@@ -90,7 +96,8 @@ impl Sources {
 
     /// Reads a list. One that starts with `+` or `-` changes the default; any other stands alone.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut choices = vec![("default", Self::default()), ("all", Self::group(|_| true))];
+        let all = Self::group(|source| !Source::HARDWARE.contains(&source));
+        let mut choices = vec![("default", Self::default()), ("all", all)];
         choices.extend(Source::ALL.iter().map(|source| {
             let (on, named) = (source.bit(), source.bit());
             (source.name(), Self { on, named })

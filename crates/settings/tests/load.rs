@@ -135,7 +135,8 @@ fn source_lists() {
         assert!(!sources.contains(Source::Hip) && !sources.named(Source::Hip));
     }
     assert!(sources("+telemetry").named(Source::Telemetry));
-    assert_eq!(sources("all").iter().count(), Source::ALL.len());
+    let in_all = Source::ALL.len() - Source::HARDWARE.len();
+    assert_eq!(sources("all").iter().count(), in_all);
 }
 
 #[test]

@@ -99,7 +99,14 @@ impl Gpu {
                 .number(&keys.replay, replay)
                 .number(&keys.node, node);
         }
+        let measurement = self.measurements.take(completion);
+        if let Some(measurement) = &measurement {
+            measurement.annotate(&mut event, catalog, keys);
+        }
         sequence.end(track, end);
+        if let Some(measurement) = &measurement {
+            measurement.draw(canvas, catalog, span);
+        }
         self.meter(agent, span, job, context.collective);
     }
 

@@ -3,6 +3,7 @@
 mod draw;
 mod graphs;
 mod jobs;
+mod measurements;
 mod meters;
 mod pending;
 mod projections;
@@ -21,6 +22,7 @@ use crate::record::{Collective, Completion, Executing, Launch};
 use graphs::Histories;
 pub use graphs::{Graphs, Node, Replay};
 pub use jobs::Job;
+use measurements::Measurements;
 use meters::Meters;
 use pending::PendingLaunches;
 pub use pending::{Expected, Pending};
@@ -53,6 +55,7 @@ pub struct Gpu {
     /// Launches and graph kernels that got no record.
     pub no_record: u64,
     pub uneven_replays: u64,
+    pub measurements: Measurements,
 }
 
 impl Gpu {
@@ -219,6 +222,10 @@ impl Gpu {
 
     /// Nothing more will be reported.
     pub fn finish(&mut self, canvas: &mut Canvas, catalog: &Catalog) {
+        for completion in std::mem::take(&mut self.measurements.held) {
+            self.complete(canvas, catalog, &completion);
+            canvas.sequence.settle();
+        }
         for pending in self.take_where(|_| true) {
             self.settle(canvas, catalog, pending);
             canvas.sequence.settle();

@@ -1,5 +1,6 @@
 //! `doctor`: what the tracer would find here, and what it could not record. No GPU is started.
 
+pub mod counters;
 mod libraries;
 mod mpi;
 pub mod probe;
@@ -21,6 +22,9 @@ pub struct Args {
     /// Look for the ROCm libraries of this program, Python, or folder of an environment
     #[arg(value_name = "PROGRAM")]
     subject: Option<PathBuf>,
+    /// List the hardware counters of each kind of GPU
+    #[arg(long)]
+    counters: bool,
 }
 
 #[derive(Default)]
@@ -44,6 +48,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     report.rocm(&files);
     report.telemetry(&agents);
     report.mpi(&files);
+    report.counters(&files, args.counters);
     report.tracer();
     report.section("Unavailable", report.unavailable.clone());
     io::stdout().write_all(report.text.trim_start().as_bytes())?;
