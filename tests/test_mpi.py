@@ -11,15 +11,14 @@ from harness.machine import PROGRAMS, Machine
 from harness.trace import Trace
 from tools import rocm
 from tools.compiler import Toolchain
-from tools.packages import Conda, DebianFiles, Wheels
+from tools.packages import Conda, Debian, DebianFiles, Wheels
 from tools.project import output_of
 
 GFORTRAN = Conda("gfortran", ["gfortran=14"])
 MPI4PY = Wheels("mpi4py", ["mpi4py==4.1.0"])
 NETPIPE = DebianFiles("netpipe", ["netpipe-openmpi"])
+IPROUTE = Debian("iproute", ["iproute2"])
 
-# Open MPI's launcher takes loopback only where there is no other interface.
-ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 # Messages go through shared memory, and ranks that wait give up their core.
 LOCAL = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -34,6 +33,12 @@ LOCAL = {
     "FI_TCP_IFACE": "lo",
     "UCX_TLS": "self,sm",
 }
+
+
+def on_loopback():
+    """Open MPI's launcher takes loopback only where there is no other interface."""
+    script = '"$0" link set lo up && exec "$@"'
+    return ["unshare", "-rn", "sh", "-c", script, IPROUTE.program("ip")]
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Mpi:
         launcher = [self.environment.path / "bin" / "mpiexec", *self.options, "-n", ranks]
         settings["output"] = "%rank%.pftrace"
         run = host.run(
-            *ON_LOOPBACK, *launcher, *command, settings=settings, env=LOCAL | (env or {})
+            *on_loopback(), *launcher, *command, settings=settings, env=LOCAL | (env or {})
         )
         assert [file.name for file in run.traces] == [f"{rank}.pftrace" for rank in range(ranks)]
         return run, [Trace(file) for file in run.traces]
