@@ -53,8 +53,7 @@ def by_command(host, machine, settings):
 
 @pytest.mark.parametrize("open_window", [by_api, by_timer, by_command])
 def test_a_window_holds_what_began_in_it(host, machine, open_window):
-    # Later releases of HIP report no work that ends in a pause.
-    run = open_window(host, machine.on("6.1"), {"sources": "-roctx"})
+    run = open_window(host, machine, {"sources": "-roctx"})
     assert run.status == 0, run
     first_pause, last_pause = run.trace.slices("tracer", "Paused")
     inside, across = kernels = run.trace.slices("kernel_dispatch")

@@ -1,6 +1,7 @@
 //! HIP's records of finished kernels and copies. They come late, in batches, and on any thread.
 
 use std::{
+    cell::Cell,
     ffi::{CStr, c_char, c_int, c_void},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
@@ -45,6 +46,26 @@ struct Activity {
 
 static ATTACHED_NS: AtomicU64 = AtomicU64::new(0);
 
+thread_local! {
+    /// This thread's latest call in a pause was a launch.
+    static LAUNCHES_IN_A_PAUSE: Cell<bool> = const { Cell::new(false) };
+}
+
+#[inline]
+pub fn note_call_in_a_pause(is_launch: bool) {
+    LAUNCHES_IN_A_PAUSE.set(is_launch);
+}
+
+/// HIP 6.3 and later ask about dispatches again before they report any command. Work from before a
+/// pause must still be reported, so in a pause only launches are declined.
+fn is_wanted(operation: u32) -> bool {
+    if session::is_recording() {
+        LAUNCHES_IN_A_PAUSE.set(false);
+        return operation <= COPY;
+    }
+    operation == DISPATCH && session::is_live() && !LAUNCHES_IN_A_PAUSE.get()
+}
+
 pub fn connect() {
     let _ = ATTACHED_NS.compare_exchange(0, clock::now_ns(ClockId::Boottime), Relaxed, Relaxed);
 }
@@ -54,19 +75,16 @@ pub fn connect() {
 pub unsafe fn on_command(operation: u32, data: *mut c_void) -> c_int {
     match data as usize {
         // HIP asks whether to time a new command. It times no copy unless dispatches are wanted.
-        0 if operation <= COPY
-            && session::is_recording()
-            && (is_on(Source::Kernel) || is_on(Source::Copy)) =>
-        {
-            WANTED
-        }
+        0 if is_wanted(operation) && (is_on(Source::Kernel) || is_on(Source::Copy)) => WANTED,
         0 => DECLINED,
         // Newer releases announce that a record will follow.
         1 => WANTED,
         _ => {
             // SAFETY: any other value points to a record, for the length of this call.
             let completion = session::is_live().then(|| unsafe { completion(&*data.cast()) });
-            if let Some(completion) = completion.flatten() {
+            // HIP times some commands unasked, and those of a declined call have no id.
+            let is_kept = |one: &Completion| one.correlation != 0 || session::is_recording();
+            if let Some(completion) = completion.flatten().filter(is_kept) {
                 Recorder::current().write_body(&completion);
             }
             WANTED

@@ -78,6 +78,10 @@ impl Plan {
         } else if is_recording && self.is_drawn {
             Some(Way::Drawn)
         } else {
+            if !is_recording {
+                let is_launch = matches!(self.role, Some(Role::Launch(_) | Role::Captured(_)));
+                super::completions::note_call_in_a_pause(is_launch);
+            }
             let matters = |role: Role| is_recording || role.matters_in_a_pause();
             (self.role.is_some_and(matters) && session::is_live()).then_some(Way::Unseen)
         }
