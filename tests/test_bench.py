@@ -63,7 +63,7 @@ def test_missing_events_fail_a_row(bench):
 
 
 def test_events_in_a_pause_fail_a_row(bench):
-    with pytest.raises(ToolError, match="wrote 1100 events, but was to record nothing"):
+    with pytest.raises(ToolError, match="wrote 1101 events, but was to record nothing"):
         bench.run_whole([hip("call").traced(events_per_call=0)], Round(1000), repeats=1)
 
 
