@@ -66,6 +66,7 @@ pub mod command {
     pub use crate::{
         os::notice::stderr_id,
         output::{notes::Note, piece_path},
+        sources::rocprofiler::route::{Hip, Situation},
         timeline::Totals,
         writer::recovery,
     };

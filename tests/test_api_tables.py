@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tools import api_tables
-from tools.api_tables import hip, hsa
+from tools.api_tables import hip, hip_slots, hsa
 from tools.compiler import compile_program
 from tools.project import ToolError, output_of
 from tools.rocm import FORKY, STACKS, TRIXIE
@@ -46,7 +46,7 @@ def edited_headers(folder, header, old, new):
 @pytest.fixture
 def tables(tmp_path, monkeypatch):
     """Points the generator at empty tables."""
-    for api in (hip, hsa):
+    for api in (hip, hip_slots, hsa):
         monkeypatch.setattr(api, "TABLE", tmp_path / f"{api.__name__}.txt")
         api.TABLE.touch()
 
@@ -55,6 +55,13 @@ def tables(tmp_path, monkeypatch):
 def test_hip_table_matches_the_headers(stack):
     table = hip.TABLE.read_text()
     assert hip.merge(table, stack.prefix / "include") == table
+
+
+def test_hips_slots_match_the_headers():
+    table = hip_slots.TABLE.read_text()
+    assert hip_slots.merge(table, FORKY.prefix / "include") == table
+    with pytest.raises(ToolError, match="has hipApiName in the slot of hipOther"):
+        hip_slots.merge("hipOther\n", FORKY.prefix / "include")
 
 
 @every_stack

@@ -35,6 +35,11 @@ class Stack(ABC):
         """The folder that holds `include/hip`."""
         return self.prefix
 
+    @property
+    def has_sdk(self) -> bool:
+        """Whether rocprofiler-sdk comes with it. No packaged stack has one."""
+        return any(self.libraries.glob("librocprofiler-sdk.so*"))
+
     @abstractmethod
     def toolchain(self) -> Toolchain:
         """Builds programs, in HIP or not, that use this stack."""

@@ -173,6 +173,8 @@ impl Completion {
     pub const COPY_TO_DEVICE: u64 = 2;
     pub const COPY_TO_HOST: u64 = 3;
     pub const COPY_ON_DEVICE: u64 = 4;
+    /// The driver moved pages of managed memory.
+    pub const MIGRATION: u64 = 5;
 }
 
 /// A kernel or copy, as a call or a graph's node describes it.

@@ -1,6 +1,7 @@
 //! Each source turns one outside interface into records, and knows nothing of Perfetto.
 
 mod agents;
+mod collector;
 mod functions;
 mod hip;
 mod host;
@@ -22,7 +23,7 @@ use rocsys_settings::{Settings, Source};
 
 use crate::{
     record::Definition,
-    session::{self, StartHooks},
+    session::{self, StartHooks, Turn},
 };
 
 /// Puts the hooks in place. Nothing else happens until one of them sees an event.
@@ -34,7 +35,7 @@ pub fn arm(settings: Settings) {
             samples::start();
             host::start();
         },
-        catch_up: samples::catch_up,
+        catch_up,
     };
     if session::arm(settings, hooks) {
         rocprofiler::install();
@@ -49,11 +50,11 @@ pub fn arm(settings: Settings) {
     }
 }
 
-/// Records the GPU work that has finished, before the process goes or is replaced. It returns in
-/// bounded time, also in a signal handler.
-extern "C" fn collect_finished_work() {
-    hsa::flush();
-    rocprofiler::flush();
+fn catch_up(turn: Turn) {
+    if matches!(turn, Turn::Exec | Turn::End) {
+        collector::catch_up();
+    }
+    samples::catch_up(turn);
 }
 
 fn prologue() -> Vec<Definition> {

@@ -48,6 +48,7 @@ words! {
         device_to_device = "Device to device",
         host_to_host = "Host to host",
         fill = "Fill",
+        migration = "Page migration",
         unknown_kernel = "Unnamed kernel",
         stall = "Stall",
         lost = "Lost",

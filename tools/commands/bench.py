@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,6 +10,7 @@ from tools.bench.figures import Figure, table
 from tools.bench.rows import discover
 from tools.bench.running import Bench, Size
 from tools.project import ROOT, ToolError, build_release, say
+from tools.rocm import InstalledStack
 
 
 def main(arguments: list[str]) -> int:
@@ -26,7 +28,15 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keep each run, with a script that repeats it"
     )
+    parser.add_argument(
+        "--rocm", type=Path, metavar="PATH", help="a ROCm with rocprofiler-sdk, for row rocprofiler"
+    )
     options = parser.parse_args(arguments)
+    if options.rocm:
+        stack = InstalledStack(options.rocm.expanduser().resolve())
+        if not (stack.exists() and stack.has_sdk):
+            parser.error(f"--rocm: {stack.folder} lacks HIP or rocprofiler-sdk")
+        os.environ["ROCM_PATH"] = str(stack.folder)
     chosen = [name.lower() for name in options.rows] or list(rows)
     if unknown := [name for name in chosen if name not in rows]:
         parser.error(f"there is no row {unknown[0]!r}; the rows are {', '.join(rows)}")

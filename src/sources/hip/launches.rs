@@ -14,8 +14,11 @@ use crate::{
     },
     session::{self, Recorder},
     sources::{
-        agents, is_on, rccl,
-        rocprofiler::tickets::{Shape, Ticket},
+        agents, hsa, is_on, rccl,
+        rocprofiler::{
+            self,
+            tickets::{Shape, Ticket},
+        },
     },
 };
 
@@ -209,7 +212,14 @@ pub fn copy(destination: u64, source: u64, bytes: Option<u64>, kind: u64) -> Opt
     };
     let side = |address, claim| Side {
         address,
-        claim: if address == 0 { Side::DEVICE } else { claim },
+        claim: match claim {
+            _ if address == 0 => Side::DEVICE,
+            // Of a copy that a kernel does, the SDK does not tell the direction.
+            Side::UNKNOWN if rocprofiler::is_taken() && hsa::is_from_the_system(address) => {
+                Side::HOST
+            }
+            _ => claim,
+        },
     };
     transfer(side(destination, to), side(source, from), bytes)
 }

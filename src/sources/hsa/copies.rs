@@ -16,7 +16,7 @@ use super::{
 use crate::{
     record::{CopyLaunch, CopyWork, Side},
     session::{self, Recorder},
-    sources::is_on,
+    sources::{is_on, rocprofiler},
 };
 
 const LESS_THAN: i32 = 2;
@@ -68,7 +68,10 @@ pub fn wrap(tables: &mut Tables) -> Option<()> {
 
 /// Whether a copy with this completion signal would be recorded here.
 pub fn is_timed(signal: u64) -> bool {
-    tracker::with(|tracker| is_wanted(tracker, signal)) == Some(true)
+    match rocprofiler::is_taken() {
+        true => rocprofiler::wants_own_copy(),
+        false => tracker::with(|tracker| is_wanted(tracker, signal)) == Some(true),
+    }
 }
 
 fn is_wanted(tracker: &Tracker, signal: u64) -> bool {
@@ -86,6 +89,9 @@ fn timed(
     describe: impl FnOnce() -> Described,
     submit: impl FnOnce(u64) -> Status,
 ) -> Status {
+    if rocprofiler::is_taken() {
+        return rocprofiler::submit_copy(function, describe, || submit(signal));
+    }
     let admitted = tracker::with(|tracker| {
         let admitted =
             is_wanted(tracker, signal).then(|| admit(tracker, function, signal, describe()?));
@@ -173,7 +179,10 @@ unsafe extern "C" fn relay(value: i64, pair: *mut Relay) -> bool {
 }
 
 /// Whether this is memory that the program got without ROCr.
-fn is_from_the_system(address: u64) -> bool {
+pub fn is_from_the_system(address: u64) -> bool {
+    if !POINTER_INFO.is_found() {
+        return false;
+    }
     let mut info = PointerInfo {
         size: size_of::<PointerInfo>() as u32,
         ..PointerInfo::default()

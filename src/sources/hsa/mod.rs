@@ -27,13 +27,13 @@ use crate::{
     session,
 };
 pub use calls::{PACKET, launch};
+pub use copies::is_from_the_system;
 pub use executables::take_last_loaded;
 pub use runtime::agent_of;
 use runtime::{SUCCESS, Status};
 pub use submitters::next_ticket;
 use table::Tables;
 use tracker::Share;
-pub use tracker::flush;
 
 static INIT: Real<unsafe extern "C-unwind" fn() -> Status> = Real::new();
 // SAFETY: that is the type of `hsa_init`.
@@ -124,7 +124,10 @@ fn wrap(tables: &mut Tables, share: Share) {
     tracker::wrap(tables, share);
     // These come last, so that they do not see the tracer's own calls.
     match share {
-        Share::Nothing => submitters::wrap(tables),
+        Share::Nothing => {
+            copies::wrap(tables);
+            submitters::wrap(tables);
+        }
         _ => stamps::wrap(tables),
     }
     calls::wrap(tables);

@@ -128,6 +128,10 @@ impl<F: Copy> Original<F> {
         }
     }
 
+    pub fn is_found(&self) -> bool {
+        self.address.load(Ordering::Acquire) != 0
+    }
+
     /// Panics unless the function was found, as it has been whenever its replacement runs.
     pub fn get(&self) -> F {
         let address = self.address.load(Ordering::Acquire);

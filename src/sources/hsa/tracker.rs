@@ -3,13 +3,11 @@
 //! Everything is behind one lock, and is forgotten under that lock before ROCr frees it.
 
 use std::{
-    ffi::{c_int, c_void},
     ptr,
     sync::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicPtr, Ordering::SeqCst},
     },
-    thread,
     time::Duration,
 };
 
@@ -26,14 +24,11 @@ use super::{
     table::{Tables, originals},
 };
 use crate::{
-    os::{self, shielded},
-    session,
-    sources::{collect_finished_work, is_on},
+    os::shielded,
+    sources::{collector, is_on},
 };
 
 const LOOK_PERIOD: Duration = Duration::from_millis(10);
-/// How many milliseconds an exit waits for the lock, which its own thread may hold.
-const EXIT_PATIENCE_MS: u32 = 100;
 
 originals! {
     INIT = hsa_init();
@@ -54,25 +49,12 @@ pub struct Tracker {
 /// A pointer, so that a forked child can leave behind a lock that some thread held.
 static CURRENT: AtomicPtr<Mutex<Tracker>> = AtomicPtr::new(ptr::null_mut());
 
-unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    fn __cxa_at_quick_exit(handler: extern "C" fn(), library: *mut c_void) -> c_int;
-}
-
-/// Call this after the session is armed, so that these handlers run just before its own.
 pub fn install() {
-    extern "C" fn at_exit(_: c_int, _: *mut c_void) {
-        collect_finished_work();
-    }
     extern "C" fn forget_parent() {
         CURRENT.store(ptr::null_mut(), SeqCst);
     }
-    // SAFETY: the handlers take what these functions pass, and the library is never unloaded.
-    unsafe {
-        on_exit(at_exit, ptr::null_mut());
-        __cxa_at_quick_exit(collect_finished_work, ptr::null_mut());
-        libc::pthread_atfork(None, None, Some(forget_parent));
-    }
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
 }
 
 /// The work that is timed here. The rest is the SDK's to time, for us or for another tool.
@@ -121,19 +103,6 @@ pub fn with<T>(work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
     shielded(|| Some(work(&mut *lock(current()?)?))).flatten()
 }
 
-/// Records all work that has finished, before the process goes.
-pub fn flush() {
-    shielded(|| {
-        let tracker = current().filter(|_| session::is_started())?;
-        let mut tracker = (0..EXIT_PATIENCE_MS).find_map(|_| {
-            let wait = |_: &_| thread::sleep(Duration::from_millis(1));
-            tracker.try_lock().inspect_err(wait).ok()
-        })?;
-        tracker.sweep();
-        Some(())
-    });
-}
-
 impl Tracker {
     pub fn sweep(&mut self) {
         self.jobs.sweep(&mut self.signals);
@@ -142,24 +111,22 @@ impl Tracker {
     /// Starts the thread that looks at queues and jobs, unless it runs.
     pub fn watch(&mut self) {
         if let Some(tracker) = current().filter(|_| !self.is_watched) {
-            // It shares the program's descriptors, because ROCr asks its driver for the time.
-            self.is_watched = os::thread::spawn("rocsys-queues", || watch(tracker)).is_ok();
+            let mut told = Told::default();
+            let look = move || look(tracker, &mut told);
+            self.is_watched = collector::start("rocsys-queues", LOOK_PERIOD, look).is_ok();
         }
     }
 }
 
-fn watch(tracker: &Mutex<Tracker>) {
-    let mut told = Told::default();
-    while session::is_live() {
-        thread::sleep(LOOK_PERIOD);
-        let Some(running) = lock(tracker).map(|mut tracker| {
-            tracker.sweep();
-            executing::look(&mut tracker)
-        }) else {
-            return told.update(Default::default());
-        };
-        told.update(running);
-    }
+/// False once ROCr has shut down.
+fn look(tracker: &Mutex<Tracker>, told: &mut Told) -> bool {
+    let running = lock(tracker).map(|mut tracker| {
+        tracker.sweep();
+        executing::look(&mut tracker)
+    });
+    let is_running = running.is_some();
+    told.update(running.unwrap_or_default());
+    is_running
 }
 
 /// Only the calls that find ROCr running come through its table.

@@ -2,36 +2,23 @@
 
 use std::{
     ffi::{c_char, c_int},
-    process,
-    sync::{
-        LazyLock, Mutex, MutexGuard, Once, OnceLock, PoisonError,
-        atomic::{AtomicU32, Ordering::SeqCst},
-    },
-    time::{Duration, Instant},
+    sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError},
+    time::Duration,
 };
 
 use super::{
     sdk::{Buffer, Context, Record, Sdk, Status, call},
     services, tickets, work,
 };
-use crate::{
-    os::{self, Signal, shielded},
-    session,
-};
+use crate::{os::shielded, sources::collector};
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(20);
-/// How long a process that is about to go waits for a flush.
-const FLUSH_PATIENCE: Duration = Duration::from_millis(200);
 
 static SDK: OnceLock<Sdk> = OnceLock::new();
 /// How the initialiser fared, if the SDK has run it.
 static OUTCOME: OnceLock<Result<(), String>> = OnceLock::new();
 /// Locked during a flush, and emptied before the SDK frees them.
 static BUFFERS: Mutex<Vec<Buffer>> = Mutex::new(Vec::new());
-/// The process whose thread flushes. A forked child has only a copy of the buffers.
-static FLUSHER: AtomicU32 = AtomicU32::new(0);
-static ASKED: LazyLock<Signal> = LazyLock::new(Signal::default);
-static FLUSHED: LazyLock<Signal> = LazyLock::new(Signal::default);
 
 #[repr(C)]
 struct Configuration {
@@ -82,9 +69,10 @@ extern "C" fn initialise() -> c_int {
     -c_int::from(outcome.is_err())
 }
 
-/// The SDK calls this at exit, once the GPUs have finished.
+/// The SDK calls this at exit, once the GPUs have finished. A forked child has only a copy of the
+/// buffers.
 extern "C" fn finalise() {
-    if FLUSHER.load(SeqCst) == process::id() {
+    if collector::is_in_this_process() {
         shielded(|| {
             let mut buffers = buffers();
             empty(&buffers);
@@ -121,30 +109,10 @@ fn empty(buffers: &[Buffer]) {
 pub fn start_flushing() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        FLUSHER.store(process::id(), SeqCst);
         // Without the thread, records still come when a buffer fills and at exit.
-        let _ = os::thread::spawn("rocsys-flusher", || {
-            while session::is_live() {
-                let asked = ASKED.count();
-                empty(&buffers());
-                FLUSHED.notify();
-                ASKED.wait(asked, FLUSH_PERIOD);
-            }
+        let _ = collector::start("rocsys-flusher", FLUSH_PERIOD, || {
+            empty(&buffers());
+            true
         });
     });
-}
-
-/// Records the work that has finished. The flushing thread does it, so this is safe in a signal
-/// handler, and returns in bounded time.
-pub fn flush() {
-    if FLUSHER.load(SeqCst) != process::id() || !session::is_live() {
-        return;
-    }
-    let deadline = Instant::now() + FLUSH_PATIENCE;
-    // The first flush to end may have begun too early.
-    for _ in 0..2 {
-        let flushed = FLUSHED.count();
-        ASKED.notify();
-        FLUSHED.wait(flushed, deadline.saturating_duration_since(Instant::now()));
-    }
 }

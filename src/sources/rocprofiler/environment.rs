@@ -18,16 +18,16 @@ fn is_set(name: &str) -> bool {
     env::var_os(name).is_some_and(|value| !value.is_empty())
 }
 
-/// Whether the process was started under a tool such as rocprofv3.
-pub fn names_a_tool() -> bool {
-    is_set(TOOLS)
+/// Whether the SDK would find another client: rocprofv3, say, or PyTorch's profiler.
+pub fn has_a_client() -> bool {
+    // SAFETY: the name is a C string.
+    let client = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"rocprofiler_configure".as_ptr()) };
+    !client.is_null() || is_set(TOOLS)
 }
 
 /// Whether register would start the SDK without us.
-pub fn announces_a_client() -> bool {
-    // SAFETY: the name is a C string.
-    let client = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"rocprofiler_configure".as_ptr()) };
-    !client.is_null() || [TOOLS, SDK_PATH, FORCE].into_iter().any(is_set)
+pub fn starts_the_sdk() -> bool {
+    has_a_client() || is_set(SDK_PATH) || is_set(FORCE)
 }
 
 fn snapshot() -> BTreeMap<OsString, OsString> {

@@ -21,16 +21,15 @@ use std::{
 };
 
 use rocsys_rebind::{Hook, Real};
-use rocsys_settings::Route;
 
 use super::{hip, hsa, libraries};
 use crate::{
     os::{notice, shielded},
     session,
 };
-pub use client::flush;
 use route::{Hip, Situation};
 use sdk::Sdk;
+pub use work::{submit_copy, wants_own_copy};
 
 /// What register answers when it has not called the SDK: no client, or another thread is in it.
 const NOT_PASSED_ON: [u32; 2] = [1, 2];
@@ -72,13 +71,8 @@ pub fn is_taken() -> bool {
 
 fn settle(hip: Hip) {
     JOINED.get_or_init(|| {
-        let situation = Situation {
-            asked: session::settings().map_or(Route::Auto, |settings| settings.route),
-            hip,
-            a_source_needs_it: session::settings().is_some_and(services::need_the_sdk),
-            has_roctracer: !libraries::loaded(&[libraries::ROCTRACER]).is_empty(),
-            has_other_tool: environment::names_a_tool(),
-        };
+        let has_roctracer = !libraries::loaded(&[libraries::ROCTRACER]).is_empty();
+        let situation = Situation::new(session::settings()?, hip, has_roctracer);
         IS_JOINING.set(true);
         let joined = environment::preserved(|| situation.sdk()?.map(client::join).transpose());
         IS_JOINING.set(false);
@@ -134,7 +128,7 @@ unsafe extern "C-unwind" fn offer<const COPY: usize>(
             }
             _ => {
                 // Joining locks later clients out, so it waits unless the SDK is about to start.
-                if environment::announces_a_client() {
+                if environment::starts_the_sdk() {
                     shielded(settle_without_hips_table);
                 }
                 register()

@@ -8,14 +8,12 @@ use std::{
 };
 
 use rocsys_rebind::Library;
-use rocsys_settings::Route;
+use rocsys_settings::{Route, Settings};
 
-use super::{
-    environment,
-    sdk::{Sdk, Version},
-};
-use crate::sources::libraries;
+use super::{environment, sdk::Sdk, services};
+use crate::{command::LoadedHip, sources::libraries};
 
+const NO_REGISTER: &str = "this HIP was built without rocprofiler-register";
 const FILES: [&str; 3] = [
     "librocprofiler-sdk.so.1",
     "librocprofiler-sdk.so.0",
@@ -32,17 +30,28 @@ pub enum Hip {
     KeepsItsTable,
 }
 
+/// What the choice of a route depends on, besides the SDK.
 pub struct Situation {
-    pub asked: Route,
-    pub hip: Hip,
-    pub a_source_needs_it: bool,
+    asked: Route,
+    hip: Hip,
+    a_source_needs_it: bool,
     /// PyTorch's profiler would take HIP's one callback slot through it.
-    pub has_roctracer: bool,
+    has_roctracer: bool,
     /// While the SDK times kernels for another tool, HIP's own times are those of a barrier.
-    pub has_other_tool: bool,
+    has_other_tool: bool,
 }
 
 impl Situation {
+    pub fn new(settings: &Settings, hip: Hip, has_roctracer: bool) -> Self {
+        Self {
+            asked: settings.route,
+            hip,
+            a_source_needs_it: services::need_the_sdk(settings),
+            has_roctracer,
+            has_other_tool: environment::has_a_client(),
+        }
+    }
+
     /// Whether the user should hear why there is no SDK.
     pub fn insists(&self) -> bool {
         match self.asked {
@@ -52,21 +61,33 @@ impl Situation {
         }
     }
 
+    /// Whether an SDK of this major version makes the route `rocprofiler`.
+    pub fn takes(&self, major: u32) -> bool {
+        self.asked != Route::Direct
+            && (self.insists() || self.has_other_tool || (self.has_roctracer && major >= 1))
+    }
+
     /// The SDK to join, which this loads, or `None` for route `direct`.
-    pub fn sdk(&self) -> Result<Option<Sdk>, String> {
-        let takes_any = self.insists() || self.has_other_tool;
-        if self.asked == Route::Direct || !(takes_any || self.has_roctracer) {
+    pub(super) fn sdk(&self) -> Result<Option<Sdk>, String> {
+        if !self.takes(1) {
             return Ok(None);
         }
         if self.hip == Hip::KeepsItsTable {
-            return Err("this HIP was built without rocprofiler-register".into());
+            return Err(NO_REGISTER.into());
         }
         let path = find()?;
-        if !takes_any && path.ends_with(FILES[1]) {
+        if path.ends_with(FILES[1]) && !self.takes(0) {
             return Ok(None);
         }
         let sdk = Sdk::new(open(&path)?)?;
-        Ok((takes_any || sdk.version >= Version(1, 0, 0)).then_some(sdk))
+        Ok(self.takes(sdk.version.0).then_some(sdk))
+    }
+}
+
+impl LoadedHip {
+    /// The version of the SDK that it would be traced with. Asking loads the SDK, but starts none.
+    pub fn sdk_version() -> Result<String, String> {
+        Ok(Sdk::new(open(&find()?)?)?.version.to_string())
     }
 }
 
@@ -79,13 +100,13 @@ fn loaded() -> Option<Library> {
 
 /// No search path is tried: an SDK from elsewhere would bring a second ROCm along.
 fn find() -> Result<PathBuf, String> {
+    let register = libraries::loaded(&[libraries::REGISTER]).into_iter().next();
+    let register = register.ok_or(NO_REGISTER)?;
     let named = || env::var_os(environment::SDK_PATH).filter(|path| !path.is_empty());
     let chosen = loaded().map(|library| library.path().into());
     if let Some(path) = chosen.or_else(|| named().map(PathBuf::from)) {
         return Ok(path);
     }
-    let register = libraries::loaded(&[libraries::REGISTER]).into_iter().next();
-    let register = register.ok_or("this ROCm was built without rocprofiler-register")?;
     let beside = FILES.map(|file| register.path().with_file_name(file));
     beside
         .into_iter()

@@ -46,7 +46,10 @@ pub struct Buffer(u64);
 pub struct Device {
     size: u64,
     pub handle: u64,
-    properties: [u64; 33],
+    properties: [u64; 22],
+    /// The driver's own name for a GPU; 0 for a CPU.
+    pub gpu_id: u64,
+    limits_and_names: [u64; 10],
     pub node_id: u32,
 }
 

@@ -108,8 +108,10 @@ impl Ticket {
         self.with_parts(|parts| parts.agent)
     }
 
-    pub fn expect_part(self) {
+    /// The same ticket, whose call now waits for one part more.
+    pub fn for_a_part(self) -> Self {
         self.with_parts(|parts| parts.unreported += 1);
+        self
     }
 
     /// One part has finished. `None` is one that the trace does not show.

@@ -20,13 +20,12 @@ use super::{
 };
 use crate::{
     os::shielded,
-    record::{Completion, CopyLaunch, CopyWork, Kernel, KernelLaunch, KernelWork, Launch, Side},
+    record::{Completion, CopyLaunch, CopyWork, Kernel, KernelLaunch, KernelWork, Launch},
     session::{self, Recorder},
     sources::{hip, hsa, is_on, kernels},
 };
 
 const KERNEL_DISPATCH: &CStr = c"KERNEL_DISPATCH";
-const MEMORY_COPY: &CStr = c"MEMORY_COPY";
 const ENQUEUE: u32 = 1;
 const KERNEL_SYMBOL: u32 = 2;
 const REQUEST_FOR_COPY: u32 = 10;
@@ -66,12 +65,12 @@ struct Transfer {
     bytes: u64,
 }
 
-/// What a callback gets.
+/// What the callback gets.
 #[derive(FromBytes)]
 #[repr(C)]
-struct Submitted<T> {
+struct Submitted {
     size_and_times: [u64; 3],
-    work: T,
+    work: Dispatch,
 }
 
 /// What the buffer gets.
@@ -110,7 +109,7 @@ static KNOWN: Mutex<Known> = Mutex::new(Known {
 static DISPATCH_KIND: OnceLock<u32> = OnceLock::new();
 
 thread_local! {
-    /// For the work that is being submitted. Each context asks for it, before any callback.
+    /// For the kernel that is being submitted. Each context asks for it, before any callback.
     static REQUESTED: Cell<Option<(Ticket, Option<Launch>)>> = const { Cell::new(None) };
 }
 
@@ -138,8 +137,7 @@ pub fn configure(sdk: &Sdk) -> Result<(), String> {
     let kind = sdk.trace(context, KERNEL_DISPATCH, buffer)?;
     DISPATCH_KIND.get_or_init(|| kind);
     if is_on(Source::Copy) {
-        sdk.listen(context, MEMORY_COPY, &[], on_copy)?;
-        sdk.trace(context, MEMORY_COPY, buffer)?;
+        sdk.trace(context, c"MEMORY_COPY", buffer)?;
     }
     sdk.start(context)
 }
@@ -149,9 +147,15 @@ pub fn configure(sdk: &Sdk) -> Result<(), String> {
 pub fn give_tickets(context: Context) -> Result<(), String> {
     type Request = extern "C" fn(u64, u64, u32, u32, u64, &mut u64) -> c_int;
     extern "C" fn request(_: u64, _: u64, kind: u32, _: u32, _: u64, id: &mut u64) -> c_int {
-        let issued = REQUESTED.get().or_else(|| shielded(|| issue(kind)));
-        REQUESTED.set(issued);
-        *id = issued.unwrap_or_default().0.0;
+        let issued = shielded(|| match kind {
+            REQUEST_FOR_COPY => tickets::current(),
+            _ => {
+                let issued = REQUESTED.get().unwrap_or_else(issue);
+                REQUESTED.set(Some(issued));
+                issued.0
+            }
+        });
+        *id = issued.unwrap_or_default().0;
         0
     }
     let kinds = [REQUEST_FOR_DISPATCH, REQUEST_FOR_COPY];
@@ -170,44 +174,59 @@ pub fn give_tickets(context: Context) -> Result<(), String> {
     }
 }
 
-/// Work that no HIP call asked for comes with a launch of its own.
-fn issue(kind: u32) -> (Ticket, Option<Launch>) {
-    let (of_hip, source, function, shape) = match kind {
-        REQUEST_FOR_DISPATCH => (
-            hsa::next_ticket(),
-            Source::Kernel,
-            hsa::PACKET,
-            Shape::Kernel,
-        ),
-        _ => (
-            tickets::current(),
-            Source::Copy,
-            "hsa_amd_memory_async_copy",
-            Shape::Several,
-        ),
-    };
-    if of_hip.correlation().is_some() || !(session::is_recording() && is_on(source)) {
-        of_hip.expect_part();
-        return (of_hip, None);
+/// A kernel that no HIP call asked for comes with a launch of its own.
+fn issue() -> (Ticket, Option<Launch>) {
+    let of_hip = hsa::next_ticket();
+    if of_hip.correlation().is_some() || !(session::is_recording() && is_on(Source::Kernel)) {
+        return (of_hip.for_a_part(), None);
     }
-    let launch = hsa::launch(function, 0, 0);
-    (Ticket::new(launch.correlation, shape), Some(launch))
+    let launch = hsa::launch(hsa::PACKET, 0, 0);
+    (Ticket::new(launch.correlation, Shape::Kernel), Some(launch))
 }
 
-/// The launch to record for the work that is being submitted, unless a HIP call has.
-fn own_launch(event: &Event) -> Option<Launch> {
-    event.is_start().then(|| REQUESTED.take()?.1)?
+/// Whether a copy that this thread gives to ROCr now needs a launch of its own.
+pub fn wants_own_copy() -> bool {
+    tickets::current().correlation().is_none() && session::is_recording() && is_on(Source::Copy)
 }
 
-fn on_queue(launch: Launch, agent: &Agent, queue: u64) -> Launch {
-    Launch {
-        agent: agent.number,
-        stream: queue_number(agent.number, queue).into(),
-        ..launch
+/// Runs one of ROCr's functions that copy. `describe` gives the handle of the agent that does it.
+pub fn submit_copy(
+    function: &str,
+    describe: impl FnOnce() -> Option<(u64, CopyWork)>,
+    submit: impl FnOnce() -> i32,
+) -> i32 {
+    if !is_on(Source::Copy) {
+        return submit();
+    }
+    let submit = || {
+        let ticket = shielded(|| tickets::current().for_a_part());
+        let status = submit();
+        // The SDK reports nothing of a copy that ROCr refuses. HIP then does it with a kernel.
+        if status != 0 {
+            shielded(|| ticket.map(|ticket| ticket.report(None)));
+        }
+        status
+    };
+    let record = || {
+        let (agent, work) = describe().filter(|(_, work)| work.bytes > 0)?;
+        let agent = hsa::agent_of(agent)?.number;
+        let launch = hsa::launch(function, agent, queue_number(agent, COPIES));
+        Recorder::current().write_body(&CopyLaunch { launch, work });
+        Some(launch)
+    };
+    match wants_own_copy().then(|| shielded(record)?).flatten() {
+        Some(launch) => {
+            Ticket::new(launch.correlation, Shape::Copy).during(|| launch.agent, submit)
+        }
+        None => submit(),
     }
 }
 
 fn on_symbol(event: &Event) {
+    // SDK 1.0 also reports host functions, to a client that did not ask for them.
+    if event.operation != KERNEL_SYMBOL {
+        return;
+    }
     // SAFETY: that is this operation's payload.
     let symbol: KernelSymbol = unsafe { event.payload.read() };
     let kernels = &mut known().kernels;
@@ -239,12 +258,12 @@ fn identify(kernel_id: u64) -> (Option<u64>, Kernel) {
 }
 
 fn on_dispatch(event: &Event) {
-    let launch = own_launch(event);
-    if !(event.is_start() && session::is_live()) {
+    if event.operation != ENQUEUE || !event.is_start() {
         return;
     }
+    let launch = REQUESTED.take().and_then(|(_, launch)| launch);
     // SAFETY: that is this kind's payload.
-    let dispatch = unsafe { event.payload.read::<Submitted<Dispatch>>() }.work;
+    let dispatch = unsafe { event.payload.read::<Submitted>() }.work;
     let (what, kernel) = identify(dispatch.kernel_id);
     if let Some(launch) = launch.filter(|_| what == Some(Completion::KERNEL))
         && let Some(agent) = sdk().agent(dispatch.agent)
@@ -259,15 +278,12 @@ fn on_dispatch(event: &Event) {
             workgroup: dispatch.workgroup,
             dynamic_lds: dispatch.lds.saturating_sub(kernel.lds).into(),
         };
-        let launch = on_queue(launch, agent, dispatch.queue);
+        let launch = Launch {
+            agent: agent.number,
+            stream: queue_number(agent.number, dispatch.queue).into(),
+            ..launch
+        };
         Recorder::current().write_body(&KernelLaunch { launch, work });
-    }
-}
-
-impl Transfer {
-    /// The source and the destination.
-    fn ends(&self) -> Option<[&'static Agent; 2]> {
-        Some([sdk().agent(self.source)?, sdk().agent(self.destination)?])
     }
 }
 
@@ -278,29 +294,11 @@ pub fn copier(ends: [&'static Agent; 2], preferred: Option<u32>) -> &'static Age
 }
 
 /// One of `Completion`'s constants.
-pub fn direction(ends: [&Agent; 2]) -> u64 {
+fn direction(ends: [&Agent; 2]) -> u64 {
     match ends.map(|end| end.gpu().is_some()) {
         [false, true] => Completion::COPY_TO_DEVICE,
         [true, false] => Completion::COPY_TO_HOST,
         _ => Completion::COPY_ON_DEVICE,
-    }
-}
-
-fn on_copy(event: &Event) {
-    // SAFETY: that is this kind's payload.
-    let transfer = unsafe { event.payload.read::<Submitted<Transfer>>() }.work;
-    if let Some((launch, ends)) = own_launch(event).zip(transfer.ends()) {
-        let [source, destination] = ends.map(|end| Side {
-            address: 0,
-            claim: end.number.into(),
-        });
-        let work = CopyWork {
-            source,
-            destination,
-            bytes: transfer.bytes,
-        };
-        let launch = on_queue(launch, copier(ends, None), COPIES);
-        Recorder::current().write_body(&CopyLaunch { launch, work });
     }
 }
 
@@ -350,7 +348,10 @@ fn of_dispatch(dispatch: Dispatch) -> Option<Completion> {
 }
 
 fn of_copy(transfer: Transfer, ticket: Ticket) -> Option<Completion> {
-    let ends = transfer.ends()?;
+    let ends = [
+        sdk().agent(transfer.source)?,
+        sdk().agent(transfer.destination)?,
+    ];
     let agent = copier(ends, ticket.agent()).number;
     Some(Completion {
         what: direction(ends),

@@ -74,10 +74,11 @@ impl Gpu {
         let Canvas {
             sequence, words, ..
         } = canvas;
-        let (keys, label) = (
-            &words.keys,
-            Label::Interned(job.title(catalog, &words.titles)),
-        );
+        let title = match completion.what {
+            Completion::MIGRATION => &words.titles.migration,
+            _ => job.title(catalog, &words.titles),
+        };
+        let (keys, label) = (&words.keys, Label::Interned(title));
         sequence.tally();
         let mut event = sequence.begin(track, begin, job.category(words), label);
         event

@@ -4,6 +4,7 @@ pub mod counters;
 mod libraries;
 mod mpi;
 pub mod probe;
+mod route;
 
 use std::{
     io::{self, Write},
@@ -135,17 +136,13 @@ impl Report {
                         Ok(release) => format!(" (release {release}, layout known)"),
                         Err(cause) => format!(" ({cause})"),
                     };
-                    route.get_or_insert(release);
+                    route.get_or_insert((file.as_path(), release));
                 }
                 lines.push(line);
             }
         }
         self.section("ROCm libraries", lines);
-        let missing = "none was found; name a program or a Python, or set ROCM_PATH";
-        let route = route.context(missing).flatten();
-        let route = route.inspect_err(|cause| self.block(format!("HIP: {cause}")));
-        let route = route.map(|release| format!("direct, into HIP {release}"));
-        self.section("Route", route.into_iter().collect());
+        self.route(files, route);
     }
 
     fn telemetry(&mut self, agents: &[Agent]) {

@@ -22,8 +22,24 @@ pub const SUBCOMMAND: &str = "probe-hip";
 /// Sets the answer apart from what the library prints.
 const MARK: &str = "probe: ";
 
+/// Set when the question is for the SDK beside a HIP.
+const FOR_SDK: &str = "ROCSYS_PROBE_SDK";
+
 /// The library's answer, or why it has none.
 pub fn ask(library: &Path, linkage: Option<&Linkage>) -> Result<String> {
+    ask_with(&[], library, linkage)
+}
+
+/// The version of the rocprofiler-sdk that goes with a HIP.
+pub fn ask_for_sdk(hip: &Path, linkage: Option<&Linkage>) -> Result<String> {
+    ask_with(&[(FOR_SDK, "1")], hip, linkage)
+}
+
+fn ask_with(
+    variables: &[(&str, &str)],
+    library: &Path,
+    linkage: Option<&Linkage>,
+) -> Result<String> {
     let mut probe = Command::new(env::current_exe()?);
     if let Some(Linkage { loader, files }) = linkage {
         let folders = env::join_paths(files.iter().filter_map(|file| file.parent()))?;
@@ -36,6 +52,7 @@ pub fn ask(library: &Path, linkage: Option<&Linkage>) -> Result<String> {
     let output = probe
         .arg(SUBCOMMAND)
         .arg(library)
+        .envs(variables.iter().copied())
         .stdin(Stdio::null())
         .output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
@@ -63,6 +80,9 @@ pub fn main(library: &Path) -> Result<ExitCode> {
     let answer = match loaded {
         Err(cause) => Err(format!("cannot be loaded: {}", cause.to_string_lossy())),
         Ok(handle) if is_mpi => mpi::list(handle),
+        Ok(_) if env::var_os(FOR_SDK).is_some() => {
+            LoadedHip::sdk_version().map_err(|cause| format!("has no SDK: {cause}"))
+        }
         Ok(_) => LoadedHip::release().map(String::from),
     };
     let (Ok(text) | Err(text)) = &answer;
