@@ -112,8 +112,7 @@ fn take_snapshot(state: State) -> Result<Option<PathBuf>, Error> {
 }
 
 fn flush_runtimes() {
-    sources::hsa::flush();
-    sources::rocprofiler::flush();
+    sources::collector::catch_up();
 }
 
 fn load(given: &[&[u8]]) -> Result<Settings, Error> {

@@ -1,7 +1,7 @@
 //! Each source turns one outside interface into records, and knows nothing of Perfetto.
 
 mod agents;
-mod collector;
+pub mod collector;
 mod functions;
 mod hip;
 mod host;
