@@ -140,6 +140,7 @@ fn end_group(call: &mut Call) -> u64 {
 
 /// A collective, a send or a receive. Its count comes just before its data type; its root or peer
 /// just before its communicator, and its stream just after.
+#[inline(always)]
 fn operate(call: &mut Call, pattern: Pattern, datatype_at: usize, handle_at: usize) -> u64 {
     outermost(call, |call| {
         let (handle, other) = (call[handle_at], call[handle_at - 1] as u32);

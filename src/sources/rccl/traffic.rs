@@ -23,6 +23,7 @@ pub enum Pattern {
 
 /// The sizes of a call, as rccl-tests counts them. `None` for a data type that is not known, or a
 /// size that no buffer can have.
+#[inline(always)]
 pub fn of(
     pattern: Pattern,
     call: &Call,
