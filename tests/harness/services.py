@@ -42,5 +42,6 @@ def play(
     register = machine.folder / "librocprofiler-register.so"
     shutil.copy(machine.build("nothing.c", shared=True), register)
     env = {"LD_PRELOAD": str(register), **(env or {})}
-    words = [code_object(machine), *dispatches.split()]
-    return machine.run(program, *words, settings=settings, env=env)
+    return machine.run(
+        program, code_object(machine), *dispatches.split(), settings=settings, env=env
+    )
