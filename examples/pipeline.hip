@@ -1,26 +1,13 @@
 // Smooths a long signal on every GPU. Each GPU has a stream that uploads, one that computes and
 // one that downloads, tied by events, so that the copies of one batch overlap the kernels of
 // another. The smoothing steps are a graph, which is replayed for each batch.
-#include <hip/hip_runtime.h>
-
 #include <array>
 #include <cmath>
-#include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <thread>
 #include <vector>
 
-#define CHECK(call) check((call), #call)
-
-static void check(hipError_t status, const char* call) {
-  if (status != hipSuccess) {
-    std::fprintf(stderr, "%s: %s\n", call, hipGetErrorString(status));
-    std::exit(1);
-  }
-}
+#include "common.h"
 
 constexpr int kBatches = 100;
 constexpr int kSlots = 3;  // batches in flight on one GPU
@@ -30,12 +17,6 @@ constexpr int kBlock = 256;
 constexpr int kBlocks = kSamples / kBlock;
 constexpr int kRoundTrips = 2;  // each smooths twice: to the scratch buffer and back
 constexpr float kGain = 0.5f;
-
-// The simulated GPU runs no shader code. It lets a kernel with `sim_ns` in its name last as many
-// nanoseconds as its first argument says. A real GPU ignores that argument.
-struct sim_ns {
-  uint64_t duration;
-};
 
 __global__ void amplify(sim_ns, float* signal, float gain) {
   signal[blockIdx.x * kBlock + threadIdx.x] *= gain;
@@ -154,17 +135,7 @@ int main() {
   for (std::thread& thread : threads) thread.join();
 
   int status = 0;
-  for (int device = 0; device < devices; device++) {
-    hipDeviceProp_t properties;
-    CHECK(hipGetDeviceProperties(&properties, device));
-    const char* verdict = "the results are right";
-    if (strcasestr(properties.name, "simulated")) {
-      verdict = "there are no results to check";
-    } else if (!pipelines[device]->is_right()) {
-      verdict = "THE RESULTS ARE WRONG";
-      status = 1;
-    }
-    std::printf("%s: %d batches, and %s\n", properties.name, kBatches, verdict);
-  }
+  for (int device = 0; device < devices; device++)
+    status |= conclude(device, kBatches, "batches", pipelines[device]->is_right());
   return status;
 }
