@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import Trace
-from harness.services import code_object, play
+from harness.sdk import code_object, play
 
 FIRST = {"sources": "+att", "kernel_filter": "first"}
 
@@ -22,8 +22,8 @@ def test_chosen_dispatches_are_saved_with_their_code(machine, version):
     [trace] = run.traces
     folder = trace.with_name(f"{trace.stem}-att")
     expected = {
-        "101_shader_engine_0_2.att": b"waves of dispatch 2",
-        "102_shader_engine_0_3.att": b"waves of dispatch 3",
+        "7001_shader_engine_0_2.att": b"waves of dispatch 2",
+        "7002_shader_engine_0_3.att": b"waves of dispatch 3",
         "gfx90a_code_object_id_1.out": code_object(machine).read_bytes(),
         "gfx90a_code_object_id_2.out": code_object(machine).read_bytes(),
     }
@@ -43,9 +43,11 @@ def test_an_earlier_capture_is_left_alone(machine, tmp_path):
 
 
 def test_a_capture_that_cannot_be_saved_is_told(machine, tmp_path):
-    (tmp_path / "file").touch()
-    run = play(machine, "first,1,0", output=tmp_path / "file" / "job", **FIRST)
+    # The trace's path is within the system's limit, and those of the capture are not.
+    folder = Path((str(tmp_path) + f"/{'x' * 200}" * 21)[:4070])
+    run = play(machine, "first,1,0", output=folder / "job", **FIRST)
     assert "cannot save a thread trace beside" in run.stderr
+    assert named_files(Trace(folder / "job.pftrace")) == [None]
 
 
 def test_an_old_sdk_is_named_as_the_reason(machine):

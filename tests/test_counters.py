@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.services import play, stand_in
+from harness.sdk import play
+from tools import sdk_stand_in
 
 DISPATCHES = "first,1,0 second,1,0 first,2,0 first,1,0"
 VERSIONS = ["0.4.0", "0.5.0", "1.0.0"]
@@ -35,6 +36,7 @@ def test_the_filter_chooses_kernels_and_the_report_has_their_counters(machine):
 
 @pytest.mark.parametrize("version", ["0.4.0", "1.0.0"])
 def test_a_device_is_read_from_its_first_kernel_on(machine, version):
+    machine = machine.simulated(kernel_ns=100_000_000)
     trace = count(machine, "SQ_WAVES", version, "first,2,0 first,2,0", counter_scope="device").trace
     readings = trace.counter("SQ_WAVES", under="GPU 2*")
     assert len(readings) > 1 and {reading.value for reading in readings} == {8}
@@ -60,9 +62,9 @@ def test_without_the_sdk_the_user_hears_why(machine):
     assert "route rocprofiler is not available: " in count(machine, "SQ_WAVES", None).stderr
 
 
-def test_doctor_lists_what_the_gpu_offers(machine):
+def test_doctor_lists_what_the_gpu_offers(machine, tmp_path):
     machine = machine.simulated(arch="gfx1030")
-    folder = stand_in(machine).parent
+    folder = sdk_stand_in.install(tmp_path / "rocm").parent
     brief, full = (
         machine.tool("doctor", folder, *flags, status=None).stdout for flags in ([], ["--counters"])
     )

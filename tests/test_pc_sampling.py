@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.machine import PROGRAMS
-from harness.services import code_object, play
+from harness.sdk import code_object, play
 from tools.project import output_of
 
 ACCEPTED = {"ROCPROFILER_PC_SAMPLING_BETA_ENABLED": "1"}
@@ -18,7 +18,7 @@ def sample(machine, dispatches, version="1.0.0", env=ACCEPTED, **settings):
 
 def place(machine, function):
     """The marked line of a function, and its offset as binutils reads it."""
-    lines = (PROGRAMS / "services/kernels.hip").read_text().splitlines()
+    lines = (PROGRAMS / "sdk/kernels.hip").read_text().splitlines()
     [line] = [n for n, text in enumerate(lines, 1) if text.endswith(f"// in {function}")]
     table = output_of("readelf", "--debug-dump=decodedline", code_object(machine))
     offset = re.findall(rf"kernels\.hip +{line} +(0x\w+)", table)[-1]

@@ -1,49 +1,18 @@
 """Route rocprofiler: on the SDK of the ROCm that `--rocm` names, or else on a stand-in."""
 
-from dataclasses import dataclass, field, fields
-
 import pytest
 
 import test_graphs
 import test_hip
 from harness import How
-from harness.machine import Machine
-from tools import rocm, sdk_stand_in
+from harness.sdk import SdkMachine, route_of, stand_in
 
 VERSIONS = ["0.4.0", "0.5.0", "0.6.0", "1.0.0", "1.3.2"]
 
 
-@dataclass(frozen=True)
-class SdkMachine(Machine):
-    """Runs every program with these variables, and on route rocprofiler unless told otherwise."""
-
-    variables: dict = field(default_factory=dict)
-
-    def start(self, *command, settings=None, env=None, **others):
-        env = {**self.variables, **(env or {})}
-        preloads = [one["LD_PRELOAD"] for one in (env, self.variables) if "LD_PRELOAD" in one]
-        env["LD_PRELOAD"] = " ".join(map(str, preloads))
-        settings = {"route": "rocprofiler", **(settings or {})}
-        return super().start(*command, settings=settings, env=env, **others)
-
-
-def with_variables(machine, **variables):
-    return SdkMachine(*(getattr(machine, one.name) for one in fields(Machine)), variables)
-
-
-def stand_in(machine, version="1.0.0", **layout):
-    register = sdk_stand_in.install(machine.folder / "rocm", **layout)
-    machine = machine.on(rocm.DEFAULT).simulated()
-    return with_variables(machine, LD_PRELOAD=register, STAND_IN_SDK=version)
-
-
 @pytest.fixture
 def sdk(machine):
-    return with_variables(machine.simulated()) if machine.stack.has_sdk else stand_in(machine)
-
-
-def route_of(run):
-    return run.trace.slices("trace_info", "Trace start")[-1].args["route"]
+    return SdkMachine.of(machine.simulated()) if machine.stack.has_sdk else stand_in(machine)
 
 
 def picture(run):

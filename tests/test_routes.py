@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from harness.sdk import route_of, stand_in
 from test_doctor import doctor
-from test_rocprofiler import route_of, stand_in
 
 AUTO = {"route": "auto"}
 

@@ -1,4 +1,4 @@
-// Stands in for rocprofiler-sdk 0.4 to 1.x, with one client whose contexts are always started.
+// Stands in for rocprofiler-sdk 0.4 to 1.x, with one client.
 #include <unistd.h>
 
 #include <cstring>
@@ -53,9 +53,9 @@ void migrate() {
   clock_gettime(CLOCK_BOOTTIME, &now);
   const uint64_t begin = now.tv_sec * 1'000'000'000ul + now.tv_nsec, end = begin + 5000;
   const uint64_t pid = getpid(), first = 0x10000, past = 0x13000, from = handle_of(0), to = handle_of(1);
-  if (version() >= 600) {
-    const char* kind = is_1x() ? "KFD_EVENT_PAGE_MIGRATE" : "PAGE_MIGRATION";
-    client.store(kind, is_1x() ? 4 : 2, {end, pid, first, past, from, to});
+  if (VERSION >= 600) {
+    const char* kind = kIs1x ? "KFD_EVENT_PAGE_MIGRATE" : "PAGE_MIGRATION";
+    client.store(kind, kIs1x ? 4 : 2, {end, pid, first, past, from, to});
     client.store(kind, 1, {begin, pid, first, past, from, to});
   } else {
     client.store("PAGE_MIGRATION", 1, {begin, end, pid, first, past - 1, both(0, gpu_ids()[1])});
@@ -74,7 +74,7 @@ void finalize() {
 extern "C" {
 
 int rocprofiler_get_version(uint32_t* major, uint32_t* minor, uint32_t* patch) {
-  *major = version() / 10000, *minor = version() / 100 % 100, *patch = version() % 100;
+  *major = VERSION / 10000, *minor = VERSION / 100 % 100, *patch = VERSION % 100;
   return kSuccess;
 }
 
@@ -84,13 +84,14 @@ int rocprofiler_force_configure(const Configuration* (*configure)(uint32_t, cons
   if (configuration || getenv("STAND_IN_LOCKED")) return kLocked;
   setenv("ROCPROFILER_REGISTER_FORCE_LOAD", "1", 1);
   const char* id[3] = {};
-  configuration = configure(version(), "", 0, id);
-  if (!id[is_1x()] || id[!is_1x()]) abort();
+  configuration = configure(VERSION, "", 0, id);
+  if (!id[kIs1x] || id[!kIs1x]) abort();
   configuration->initialize(nullptr, configuration->data);
   return kSuccess;
 }
 
 int rocprofiler_set_api_table(const char* name, uint64_t, uint64_t, void** tables, uint64_t) {
+  has_hip |= strcmp(name, "hip") == 0;
   if (strcmp(name, "hsa") == 0) {
     setenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "0", 0);
     intercept(static_cast<HsaApiTable*>(*tables));
@@ -111,10 +112,17 @@ int rocprofiler_query_available_agents(int, int (*visit)(int, const void**, size
   return visit(1, pointers.data(), pointers.size(), data);
 }
 
-int rocprofiler_create_context(uint64_t* context) { return *context = 1, kSuccess; }
-int rocprofiler_start_context(uint64_t) { return kSuccess; }
+int rocprofiler_create_context(Context** context) {
+  return *context = client.contexts.emplace_back(new Context{}), kSuccess;
+}
 
-int rocprofiler_create_buffer(uint64_t, size_t, size_t, int, decltype(Buffer::deliver) deliver, void* data,
+int rocprofiler_start_context(Context* context) {
+  return start_counting(context), context->is_started = true, kSuccess;
+}
+
+int rocprofiler_stop_context(Context* context) { return context->is_started = false, kSuccess; }
+
+int rocprofiler_create_buffer(Context*, size_t, size_t, int, decltype(Buffer::deliver) deliver, void* data,
                               Buffer** buffer) {
   *buffer = new Buffer{deliver, data, {}, {}};
   return kSuccess;
@@ -130,18 +138,18 @@ int rocprofiler_query_callback_tracing_kind_name(uint32_t kind, const char** nam
   return name_kind(callback_kinds(), kind, name);
 }
 
-int rocprofiler_configure_buffer_tracing_service(uint64_t, uint32_t kind, void*, size_t, Buffer* buffer) {
+int rocprofiler_configure_buffer_tracing_service(Context*, uint32_t kind, void*, size_t, Buffer* buffer) {
   client.buffers[buffer_kinds().at(kind)] = {kind, buffer};
   return kSuccess;
 }
 
-int rocprofiler_configure_callback_tracing_service(uint64_t, uint32_t kind, void*, size_t, void* listener,
-                                                   void* data) {
-  client.listeners[callback_kinds().at(kind)] = {listener, data};
-  return kSuccess;
+int rocprofiler_configure_callback_tracing_service(Context* context, uint32_t kind, uint32_t* operations,
+                                                   size_t count, decltype(Listener::tell) tell, void* data) {
+  const Listener listener{{operations, operations + count}, tell, data};
+  return context->listeners.emplace(callback_kinds().at(kind), listener).second ? kSuccess : kAlreadyConfigured;
 }
 
-int rocprofiler_configure_external_correlation_id_request_service(uint64_t, void*, size_t,
+int rocprofiler_configure_external_correlation_id_request_service(Context*, void*, size_t,
                                                                   decltype(Client::request) request, void*) {
   client.request = request;
   return kSuccess;

@@ -1,34 +1,43 @@
 // What a client has configured in the stand-in for rocprofiler-sdk, and the ways to report to it.
+// VERSION is 10000 x major + 100 x minor + patch. Structures are spelled as words.
 #pragma once
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
 namespace sdk {
 
 using Words = std::vector<uint64_t>;
-enum Status { kSuccess = 0, kKindNotFound = 4, kLocked = 16 };
-enum Phase { kEnter = 1, kExit = 2 };
+enum Status {
+  kSuccess = 0,
+  kKindNotFound = 4,
+  kNotStarted = 11,
+  kAlreadyConfigured = 15,
+  kLocked = 16,
+  kNotImplemented = 17,
+  kExceedsHardware = 38,
+};
+enum Phase { kNoPhase, kEnter, kExit };
+enum Category { kTracing = 1, kPcSampling, kCounters };
+enum CodeObjectOperation { kLoad = 1, kKernelSymbol, kHostSymbol };
+enum DispatchOperation { kEnqueue = 1, kComplete };
+
+constexpr bool kIs1x = VERSION >= 10000;
 
 // Two 32-bit fields.
 constexpr uint64_t both(uint64_t low, uint64_t high) { return low | high << 32; }
 
-// STAND_IN_SDK names the version to play, which comes back as 10000 x major + 100 x minor + patch.
-inline uint32_t version() {
-  static const uint32_t number = [] {
-    unsigned major = 1, minor = 0, patch = 0;
-    if (const char* text = getenv("STAND_IN_SDK")) sscanf(text, "%u.%u.%u", &major, &minor, &patch);
-    return 10000 * major + 100 * minor + patch;
-  }();
-  return number;
-}
-inline bool is_1x() { return version() >= 10000; }
+// An agent's handle, and its KFD node.
+constexpr uint64_t handle_of(uint32_t node) { return 7000 + node; }
+constexpr uint32_t node_of(uint64_t handle) { return handle - handle_of(0); }
 
 using Kinds = std::map<uint32_t, std::string>;
 inline const Kinds& callback_kinds() {
@@ -40,9 +49,20 @@ inline const Kinds& buffer_kinds() {
   static const auto& kinds = *new Kinds{
       {10, "MEMORY_COPY"},
       {11, "KERNEL_DISPATCH"},
-      is_1x() ? Kinds::value_type{24, "KFD_EVENT_PAGE_MIGRATE"} : Kinds::value_type{12, "PAGE_MIGRATION"}};
+      kIs1x ? Kinds::value_type{24, "KFD_EVENT_PAGE_MIGRATE"} : Kinds::value_type{12, "PAGE_MIGRATION"}};
   return kinds;
 }
+
+struct Dispatch {
+  uint64_t size = sizeof(Dispatch), agent, queue, kernel, id;
+  uint32_t scratch, lds, workgroup[3], grid[3], reserved[14] = {};
+
+  Words behind(Words words) const {
+    const auto* own = reinterpret_cast<const uint64_t*>(this);
+    words.insert(words.end(), own, own + size / 8);
+    return words;
+  }
+};
 
 struct Header {
   uint32_t category, kind;
@@ -53,26 +73,47 @@ struct Buffer {
   void (*deliver)(uint64_t, uint64_t, Header**, size_t, void*, uint64_t);
   void* data;
   std::mutex lock;
-  std::vector<Words> records;
+  std::vector<std::pair<Header, Words>> records;
+
+  void add(Category category, uint32_t kind, Words payload) {
+    std::lock_guard guard(lock);
+    records.emplace_back(Header{category, kind, nullptr}, std::move(payload));
+  }
 
   // The real SDK keeps no order either.
   void flush() {
-    std::vector<Words> taken;
+    decltype(records) taken;
     {
       std::lock_guard guard(lock);
       taken.swap(records);
     }
-    std::vector<Header> headers;
-    std::vector<Header*> pointers;
-    for (auto& record : taken) headers.push_back({1, uint32_t(record[1]), record.data()});
-    for (auto& header : headers) pointers.push_back(&header);
-    std::reverse(pointers.begin(), pointers.end());
-    if (!taken.empty()) deliver(0, 0, pointers.data(), pointers.size(), data, 0);
+    std::vector<Header*> headers;
+    for (auto& [header, payload] : taken) header.payload = payload.data(), headers.push_back(&header);
+    std::reverse(headers.begin(), headers.end());
+    if (!taken.empty()) deliver(0, 0, headers.data(), headers.size(), data, 0);
   }
 };
 
+// The record goes by value, and its correlation id is a word longer from 1.0 on.
+struct Event {
+  uint64_t context_thread_and_correlation[kIs1x ? 5 : 4];
+  uint32_t kind, operation, phase;
+  const void* payload;
+};
+
+struct Listener {
+  std::set<uint32_t> operations;
+  void (*tell)(Event, uint64_t*, void*);
+  void* data;
+};
+
+struct Context {
+  std::atomic<bool> is_started;
+  std::map<std::string, Listener> listeners;
+};
+
 struct Client {
-  std::map<std::string, std::pair<void*, void*>> listeners;
+  std::vector<Context*> contexts;
   std::map<std::string, std::pair<uint32_t, Buffer*>> buffers;
   int (*request)(uint64_t, uint64_t, uint32_t, uint32_t, uint64_t, uint64_t*, void*) = nullptr;
 
@@ -82,19 +123,16 @@ struct Client {
     return id;
   }
 
-  // The record goes by value, and its correlation id is a word longer from 1.0 on.
-  void tell(const char* kind, uint32_t operation, Phase phase, const Words& payload) const {
-    const auto found = listeners.find(kind);
-    if (found == listeners.end()) return;
-    const auto call = [&](auto record) {
-      record.end()[-3] = both(0, operation);
-      record.end()[-2] = phase;
-      record.back() = uint64_t(payload.data());
+  // Reports `operation` to those who asked for `asked`, which is the same unless it is given.
+  void tell(const char* kind, uint32_t operation, Phase phase, const Words& payload, uint32_t asked = 0) const {
+    for (const auto* context : contexts) {
+      const auto found = context->listeners.find(kind);
+      if (found == context->listeners.end() || !context->is_started) continue;
+      const auto& [operations, tell, data] = found->second;
       uint64_t user_data = 0;
-      const auto [listener, data] = found->second;
-      reinterpret_cast<void (*)(decltype(record), uint64_t*, void*)>(listener)(record, &user_data, data);
-    };
-    is_1x() ? call(std::array<uint64_t, 8>{}) : call(std::array<uint64_t, 7>{});
+      if (operations.empty() || operations.count(asked ? asked : operation))
+        tell({{}, 0, operation, phase, payload.data()}, &user_data, data);
+    }
   }
 
   // `fields` follow a record's size, kind and operation.
@@ -103,14 +141,10 @@ struct Client {
     if (found == buffers.end()) return;
     const auto [number, buffer] = found->second;
     fields.insert(fields.begin(), {8 * (fields.size() + 2), both(number, operation)});
-    std::lock_guard guard(buffer->lock);
-    buffer->records.push_back(std::move(fields));
+    buffer->add(kTracing, number, std::move(fields));
   }
 };
 
 inline Client& client = *new Client;
-
-// The handle of the agent that is this KFD node.
-constexpr uint64_t handle_of(uint32_t node) { return 7000 + node; }
 
 }  // namespace sdk
