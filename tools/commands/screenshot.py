@@ -25,6 +25,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--size", type=int, nargs=2, default=(1500, 1000), metavar=("W", "H"))
     parser.add_argument("--collapsed", action="store_true", help="leave groups as they open")
     parser.add_argument("--select", metavar="SQL", help="a query for the `id` of a slice to select")
+    parser.add_argument("--no-details", action="store_true", help="close the selection's drawer")
     parser.add_argument("--zoom", metavar="SQL", help="a query for the start and end to show")
     parser.add_argument("--hide", metavar="REGEX", help="leave out the tracks with such names")
     parser.add_argument("--commands", type=json.loads, default=[], help="startup commands, as JSON")
@@ -36,6 +37,8 @@ def main(arguments: list[str]) -> None:
             ui.page.evaluate(HIDE, options.hide)
         if options.select:
             ui.select(options.select)
+            if options.no_details:
+                ui.page.keyboard.press("q")
         if options.zoom:
             ui.page.evaluate(ZOOM, options.zoom)
         ui.settle()
