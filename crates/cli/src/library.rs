@@ -7,6 +7,7 @@ use std::{
     fs::{self, DirBuilder, Permissions},
     hash::{DefaultHasher, Hasher},
     io::{self, Write},
+    iter,
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
@@ -22,7 +23,8 @@ use rustix::{
     process::geteuid,
 };
 
-const FILE_NAME: &str = "librocsys_perfetto.so";
+/// As Cargo leaves the library, and as the runtime packages install it.
+const FILE_NAMES: [&str; 2] = ["librocsys_perfetto.so", "librocsys_perfetto.so.0"];
 
 // Unlike `include_bytes!`, this needs no file under `cargo check`, which builds no library.
 global_asm!(
@@ -72,10 +74,24 @@ pub fn path() -> Result<PathBuf> {
 fn installed() -> Option<PathBuf> {
     let executable = env::current_exe().ok()?;
     let beside = executable.parent()?;
-    let in_prefix = ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|lib| beside.with_file_name(lib));
-    let folders = [beside.into()].into_iter().chain(in_prefix);
-    let mut files = folders.map(|folder| folder.join(FILE_NAME));
+    let in_prefix = beside.parent().into_iter().flat_map(library_folders);
+    let folders = iter::once(beside.into()).chain(in_prefix);
+    let mut files = folders.flat_map(|folder| FILE_NAMES.map(|name| folder.join(name)));
     files.find(|file| is_carried(file) && check_name(file).and(check_mount(file)).is_ok())
+}
+
+/// Each system has its own: `lib`, `lib64`, `lib/x86_64-linux-gnu` and more.
+fn library_folders(prefix: &Path) -> impl Iterator<Item = PathBuf> {
+    entries(prefix, |name| name.starts_with("lib")).flat_map(|folder| {
+        let by_architecture = entries(&folder, |name| name.starts_with(env::consts::ARCH));
+        iter::once(folder).chain(by_architecture)
+    })
+}
+
+fn entries(folder: &Path, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = PathBuf> + use<> {
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    all.filter(move |entry| entry.file_name().to_str().is_some_and(is_wanted))
+        .map(|entry| entry.path())
 }
 
 /// The home folder comes first because a cluster's other hosts see it too.
