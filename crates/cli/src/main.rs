@@ -3,6 +3,7 @@
 mod control;
 mod doctor;
 mod library;
+mod manual;
 mod program_file;
 mod recover;
 mod run;
@@ -13,7 +14,8 @@ mod view;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
 /// Traces AMD GPU programs into Perfetto
 #[derive(Parser)]
@@ -39,6 +41,16 @@ enum Command {
     Doctor(doctor::Args),
     /// Print the path of the tracer's library, for LD_PRELOAD
     Library,
+    /// Print the script that lets a shell complete this command
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+    /// Write the man pages of this command
+    Man {
+        /// Where they go, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
     #[command(hide = true, name = run::keeper::SUBCOMMAND)]
     Keeper,
     #[command(hide = true, name = doctor::probe::SUBCOMMAND)]
@@ -61,6 +73,8 @@ fn main() -> ExitCode {
         Command::Probe { hip } => doctor::probe::main(&hip),
         Command::ProbeCounters { sdk } => doctor::counters::main(&sdk),
         Command::Library => library::main(),
+        Command::Completions { shell } => manual::completions(&Command::command(), shell),
+        Command::Man { folder } => manual::pages(&Command::command(), &folder),
         Command::Keeper => run::keeper::main(),
     };
     outcome.unwrap_or_else(|error| {
