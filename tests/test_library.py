@@ -6,11 +6,9 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, How
+from tools.distribution.portable import ALLOWED_NEEDS
 from tools.project import LIBRARY, ROOT, output_of
 
-ALLOWED_NEEDS = {"libc.so.6", "libm.so.6", "libgcc_s.so.1", "ld-linux-x86-64.so.2"}
-# Before glibc 2.34, these were not part of libc.
-ALLOWED_NEEDS |= {"libdl.so.2", "libpthread.so.0", "librt.so.1"}
 EXPORTS = {"HSA_AMD_TOOL_PRIORITY", "OnLoad", "__gmon_start__"}
 HEADER = (ROOT / "include" / "rocsys_perfetto.h").read_text()
 EXPORTS |= set(re.findall(r"(rocsys_perfetto_\w+)\(", HEADER))

@@ -1,0 +1,1 @@
+"""Builds the Debian packages, the RPMs and the wheel."""
