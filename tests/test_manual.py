@@ -222,6 +222,8 @@ class Terminal:
             assert viewed in [trace.read_bytes() for trace in self._traces()], str(run)
         elif "perfetto report " in command:
             assert "work" in run.stdout, str(run)
+        elif command.startswith("source "):
+            assert not run.stderr, str(run)
         elif "perfetto man " in command:
             assert list(self.folder.rglob("rocsys-perfetto.1")), str(run)
         elif "perfetto recover " in command:
