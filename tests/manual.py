@@ -8,6 +8,7 @@ from tools.project import ROOT
 
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INDENTED = re.compile(r"(?<=\n\n)(?: {4}.*\n)+")
+HERE_DOCUMENT = re.compile(r"(<<'?(\w+)'?)\n.*?^ *\2$", re.MULTILINE | re.DOTALL)
 SHELLS = ("sh", "bash", "shell", "console")
 # What a piece of code outside a shell block starts with, if it is a command.
 PROGRAM = re.compile(
@@ -30,7 +31,7 @@ class Page:
 
     @property
     def blocks(self):
-        """The commands of each shell block, without their comments."""
+        """The commands of each shell block, without comments or the text of here-documents."""
         text = self.path.read_text()
         fenced = [body for language, body in FENCE.findall(text) if language in SHELLS]
         indented = INDENTED.findall(FENCE.sub("", text))
@@ -61,6 +62,7 @@ def _is_diagram(body):
 
 
 def _commands(body):
+    body = HERE_DOCUMENT.sub(r"\1", body)
     lines = (re.sub(r"(^|\s)#.*", "", line) for line in body.replace("\\\n", " ").splitlines())
     return [" ".join(line.split()) for line in lines if line.strip()]
 

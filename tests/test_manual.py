@@ -27,6 +27,7 @@ from tools.traced import PERFETTO, private_traced
 NOT_RUN = {
     r"\./dev test --real-gpu": "needs an AMD GPU",
     r"\./dev pytest --rocm /opt/rocm ": "needs an installation with rocprofiler-sdk",
+    r"cat /opt/rocm/share/rocprofiler-sdk/": "needs an installation with rocprofiler-sdk",
     r"cargo bench ": "only measures",
     r"sudo (apt|dnf) install ": "changes the system; tests/test_install.py uses dpkg and rpm",
 }
