@@ -10,6 +10,9 @@ from tools.project import ROOT, ToolError
 TABLE = ROOT / "src/sources/hip/slots.txt"
 HEADER = "hip/amd_detail/hip_api_trace.hpp"
 
+# It has an id, but HIP never reports it. It returns text, so the tracer leaves its slot alone.
+UNREPORTED = "hipGetErrorString"
+
 HEADING = """\
 # The function in each slot of HIP's HipDispatchTable, from 0. Generated; see docs/api-tables.md.
 """
@@ -31,7 +34,7 @@ def read_headers(include: Path) -> list[str]:
     _, release = hip.read_headers(include)
     for index, (name, line) in enumerate(zip(names, lines, strict=True)):
         parameters = release.functions.get(name.removesuffix("_spt"))
-        if parameters is not None:
+        if parameters is not None and name != UNREPORTED:
             kinds = (re.split("[:@]", parameter)[1] for parameter in parameters)
             expected = " ".join([str(index), "i32", *kinds])
             if line != expected:

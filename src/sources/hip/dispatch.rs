@@ -23,6 +23,8 @@ use crate::{
 
 const THUNKS: usize = 1024;
 const THUNK_BYTES: usize = 16;
+/// It has an id, but HIP never reports it, and it returns text where all others return a status.
+const UNREPORTED: &str = "hipGetErrorString";
 
 /// A call's arguments, as [`spill`] lays them out below those on the stack.
 #[repr(C)]
@@ -94,7 +96,7 @@ impl Table {
                 // SAFETY: that is the function's type.
                 let name_of: handles::KernelNameByPointer = unsafe { mem::transmute(*function) };
                 handles::connect(name_of);
-            } else if release.has(name) && *function != 0 {
+            } else if release.has(name) && name != UNREPORTED && *function != 0 {
                 *function = thunks as *const () as usize + index * THUNK_BYTES;
             }
         }
