@@ -101,8 +101,13 @@ fn expect(address: u64, id: u64) {
     let group = launches::is_grouping().then(|| Recorder::current().tid());
     let awaited = Awaited { address, id, group };
     lock().awaited.retain(|other| other.address != address);
+    // Until its group ends, the place may still hold whatever the program left there.
     // SAFETY: the call is returning.
-    match unsafe { awaited.settle() } {
+    match group
+        .is_none()
+        .then(|| unsafe { awaited.settle() })
+        .flatten()
+    {
         Some((handle, id)) => communicators::register(handle, id),
         None => {
             lock().awaited.push(awaited);

@@ -127,6 +127,8 @@ static void finish(std::initializer_list<ncclComm_t> comms) {
 static void one_process() {
   for (int gpu : {0, 1}) prepare(gpu);
   Pair a, b;
+  // As an uninitialised variable may be, until RCCL fills it in at the end of the group.
+  a.fill(reinterpret_cast<ncclComm_t>(0xbad0));
   ncclUniqueId id;
   CHECK(ncclGetUniqueId(&id));
   step("init", [&](int r) { CHECK(hipSetDevice(r) || ncclCommInitRank(&a[r], 2, id, r)); });
