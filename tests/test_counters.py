@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.sdk import play
+from harness.sdk import play, stand_in
 from tools import sdk_stand_in
 
 DISPATCHES = "first,1,0 second,1,0 first,2,0 first,1,0"
@@ -26,6 +26,13 @@ def test_a_kernel_has_its_counters_whichever_is_reported_first(machine, version)
     kernel = trace.slices("kernel_dispatch")[2]
     assert trace.counter("SQ_WAVES", under="GPU 2*") == [(kernel.ts, 16), (kernel.end, 0)]
     assert not trace.slices("no_record")
+
+
+def test_hips_host_functions_are_not_taken_for_kernels(machine):
+    machine = stand_in(machine)
+    settings = {"sources": "+counters", "counters": "GRBM_COUNT"}
+    run = machine.run(machine.build("odd_calls.hip"), "plain", settings=settings)
+    assert values(run.trace, "GRBM_COUNT") == [2.5]
 
 
 def test_the_filter_chooses_kernels_and_the_report_has_their_counters(machine):

@@ -304,13 +304,18 @@ impl Sdk {
         &self,
         context: Context,
         kind: &CStr,
-        operations: &[u32],
+        operations: &'static [u32],
         listener: fn(&Event),
     ) -> Result<(), String> {
-        extern "C" fn tell<const WORDS: usize>(record: Callback<WORDS>, _: usize, listener: usize) {
-            // SAFETY: the data is the listener.
-            shielded(|| unsafe { std::mem::transmute::<usize, fn(&Event)>(listener) }(&record.1));
+        type Wish = (&'static [u32], fn(&Event));
+        extern "C" fn tell<const WORDS: usize>(record: Callback<WORDS>, _: usize, wish: &Wish) {
+            let (Callback(_, event), (operations, listener)) = (record, wish);
+            // SDK 1.0 also sends host functions to those who ask for kernel symbols.
+            if operations.is_empty() || operations.contains(&event.operation) {
+                shielded(|| listener(&event));
+            }
         }
+        let wish: &Wish = Box::leak(Box::new((operations, listener)));
         let tell = match self.version.0 {
             0 => tell::<4> as *const (),
             _ => tell::<5> as *const (),
@@ -326,7 +331,7 @@ impl Sdk {
                 operations.as_ptr(),
                 operations.len(),
                 tell,
-                listener as usize,
+                wish,
             )
         }
     }

@@ -223,10 +223,6 @@ pub fn submit_copy(
 }
 
 fn on_symbol(event: &Event) {
-    // SDK 1.0 also reports host functions, to a client that did not ask for them.
-    if event.operation != KERNEL_SYMBOL {
-        return;
-    }
     // SAFETY: that is this operation's payload.
     let symbol: KernelSymbol = unsafe { event.payload.read() };
     let kernels = &mut known().kernels;
@@ -258,7 +254,7 @@ fn identify(kernel_id: u64) -> (Option<u64>, Kernel) {
 }
 
 fn on_dispatch(event: &Event) {
-    if event.operation != ENQUEUE || !event.is_start() {
+    if !event.is_start() {
         return;
     }
     let launch = REQUESTED.take().and_then(|(_, launch)| launch);
