@@ -212,6 +212,15 @@ def test_the_rank_names_the_process(job):
         assert trace.column("select name from process where pid > 0") == [f"calls (rank {rank})"]
 
 
+@pytest.mark.parametrize(
+    ("ranks", "calls"), [("0", ["MPI_Init", "MPI_Barrier", "MPI_Finalize"]), ("1", ["MPI_Init"])]
+)
+def test_a_rank_that_only_mpi_gives_obeys_the_setting(host, ranks, calls):
+    program = MPICH.build(host, "alone.c")
+    run = host.run(*on_loopback(), program, settings={"ranks": ranks}, env=LOCAL)
+    assert [one.name for one in run.trace.slices("mpi")] == calls
+
+
 @pytest.mark.parametrize("binding", ["HEADER", "MODULE", "F08"])
 def test_fortran_calls_show_once(host, mpi, binding, tmp_path):
     program, toolchain = tmp_path / "bindings", mpi.toolchain

@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::geteuid;
+use rustix::process::{Uid, geteuid};
 use zerocopy::TryFromBytes;
 
 use super::{Session, files, gate};
@@ -63,8 +63,8 @@ fn address(pid: u32) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("rocsys-perfetto/{namespace}/{pid}"))
 }
 
-/// The pid at the other end, which must be this user's.
-fn peer(line: &UnixStream) -> Result<i32, Failure> {
+/// The pid at the other end, which must be that user's.
+fn peer(line: &UnixStream, user: Uid) -> Result<i32, Failure> {
     let (pid, uid, gid) = (0, u32::MAX, u32::MAX);
     let mut peer = libc::ucred { pid, uid, gid };
     let mut size = size_of_val(&peer) as libc::socklen_t;
@@ -79,7 +79,7 @@ fn peer(line: &UnixStream) -> Result<i32, Failure> {
             &mut size,
         )
     } {
-        0 if peer.uid == geteuid().as_raw() => Ok(peer.pid),
+        0 if peer.uid == user.as_raw() => Ok(peer.pid),
         0 => Err(Failure::OtherUser),
         _ => Err(io::Error::last_os_error().into()),
     }
@@ -93,7 +93,7 @@ pub fn send(pid: u32, order: Order) -> Result<Option<PathBuf>, Failure> {
         _ => error.into(),
     };
     let mut line = UnixStream::connect_addr(&address(pid)?).map_err(explain)?;
-    match peer(&line)? {
+    match peer(&line, geteuid())? {
         other if other as u32 != pid => return Err(Failure::OtherProcess(other)),
         _ => line.write_all(&[order as u8])?,
     }
@@ -115,7 +115,7 @@ pub(super) fn listen(session: &'static Session) {
     };
     let serve = move || match address(session.pid).and_then(|at| UnixListener::bind_addr(&at)) {
         Ok(listener) => listener.incoming().for_each(|line| match line {
-            Ok(line) => _ = answer(line),
+            Ok(line) => _ = answer(line, geteuid()),
             Err(_) => std::thread::sleep(REST_AFTER_FAILURE),
         }),
         Err(cause) => complain(cause),
@@ -123,8 +123,8 @@ pub(super) fn listen(session: &'static Session) {
     thread::spawn_isolated("rocsys-control", serve).unwrap_or_else(complain);
 }
 
-fn answer(mut line: UnixStream) -> Result<(), Failure> {
-    peer(&line)?;
+fn answer(mut line: UnixStream, owner: Uid) -> Result<(), Failure> {
+    peer(&line, owner)?;
     line.set_read_timeout(Some(ORDER_PATIENCE))?;
     let mut order = [0];
     line.read_exact(&mut order)?;
@@ -149,4 +149,21 @@ fn obey(order: Option<Order>) -> Result<Option<PathBuf>, String> {
         Order::Snapshot => return files::snapshot(),
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_owner_is_answered() {
+        let ask = |owner| {
+            let (mut command, tracer) = UnixStream::pair().unwrap();
+            command.write_all(b"?").unwrap();
+            (answer(tracer, owner), command.read(&mut [0]).unwrap_or(0))
+        };
+        let other = Uid::from_raw(geteuid().as_raw() + 1);
+        assert!(matches!(ask(geteuid()), (Ok(()), 1)));
+        assert!(matches!(ask(other), (Err(Failure::OtherUser), 0)));
+    }
 }

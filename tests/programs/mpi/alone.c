@@ -1,0 +1,7 @@
+#include <mpi.h>
+
+int main(void) {
+  MPI_Init(0, 0);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return MPI_Finalize();
+}
