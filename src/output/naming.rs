@@ -23,7 +23,8 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 /// Tries the pid before a count, so that a thousand ranks with one name need few tries.
 pub fn create_first(wanted: &Path, pid: u32) -> io::Result<(PathBuf, File)> {
-    if let Some(folder) = wanted.parent() {
+    // Where a file has the folder's name, creating the trace gives the clearer error.
+    if let Some(folder) = wanted.parent().filter(|folder| !folder.exists()) {
         fs::create_dir_all(folder)?;
     }
     let names = (0..).map(|attempt| match attempt {
