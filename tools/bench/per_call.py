@@ -8,6 +8,8 @@ from tools.bench.figures import Figure, Rule
 from tools.bench.running import Bench, Contender, Round, Timing
 
 RATE = 5_000_000
+# The writer sustains fewer calls that have a dozen arguments.
+WIDE_RATE = 2_000_000
 TURNS = 60
 
 
@@ -33,11 +35,11 @@ def unstalled_added_ns(traced: Sequence[Timing], untraced: Sequence[Timing]) -> 
 
 
 def beside_floor(
-    bench: Bench, what: str, untraced: Contender, traced: Contender, floors: float
+    bench: Bench, what: str, untraced: Contender, traced: Contender, floors: float, rate: int = RATE
 ) -> Iterator[Figure]:
     """A source's whole row. It may add `floors` times what the floor does."""
     contenders = [bare_loop(), floor(), untraced, traced]
-    bare, least, without, own = bench.take_turns(contenders, paced_round(bench), TURNS)
+    bare, least, without, own = bench.take_turns(contenders, paced_round(bench, rate), TURNS)
     added, note = unstalled_added_ns(own, without)
     yield Figure(
         what, added, "ns", "floor", added_ns(least, bare), Rule.TIMES_AT_MOST, floors, note

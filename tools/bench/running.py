@@ -22,6 +22,8 @@ NOT_INHERITED = ("ROCSYS_", "LD_", "HIP_", "HSA_", "ROCR_", "CUDA_VISIBLE_DEVICE
 # Where a process happens to lie in memory moves its time by a few ns, so turns are spread over
 # this many sets of processes.
 GENERATIONS = 3
+# As `events_per_call`, for a trace whose events do not follow the calls.
+ANY_EVENTS = -1
 WRITTEN = re.compile(r"^rocsys-perfetto: wrote .* \((\d+) events\)$", re.MULTILINE)
 
 
@@ -94,16 +96,19 @@ def environment(contender: Contender) -> dict[str, str]:
     return inherited | {name: str(value) for name, value in contender.env.items()}
 
 
+def command_line(contender: Contender, folder: Path) -> list[Word]:
+    machine = ["--gpus", str(contender.gpus), "--kernel-ns", "0"]
+    simulator: list[Word] = [SIMULATOR, *machine, "--root", folder / "topology", "--"]
+    return [*(simulator if contender.gpus else []), *contender.command]
+
+
 class Running:
     """A contender's process. `rerun.sh` in its folder repeats all that it was asked to do."""
 
     def __init__(self, contender: Contender, folder: Path) -> None:
         self.contender, self.folder = contender, folder
         self._calls = 0
-        command = list(contender.command)
-        if contender.gpus:
-            machine = ["--gpus", str(contender.gpus), "--kernel-ns", "0"]
-            command = [SIMULATOR, *machine, "--root", folder / "topology", "--", *command]
+        command = command_line(contender, folder)
         settings = [f"{name}={value}" for name, value in contender.env.items()]
         words = shlex.join(map(str, ["env", *settings, *command]))
         (folder / "rerun.sh").write_text(f'cd "$(dirname "$0")" && exec {words} < rounds\n')

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tools.bench.contenders import BENCHES, stand_in
 from tools.bench.figures import Figure
 from tools.bench.idle import per_call
-from tools.bench.per_call import beside_floor
+from tools.bench.per_call import WIDE_RATE, beside_floor
 from tools.bench.running import Bench, Contender
 from tools.compiler import compile_program
 
@@ -21,7 +21,7 @@ def _calling(call: str) -> Contender:
 def measure(bench: Bench) -> Iterator[Figure]:
     for call in ("Send", "Recv", "Allreduce"):
         untraced, what = _calling(call), f"added per MPI_{call}"
-        yield from beside_floor(bench, what, untraced, untraced.traced(), floors=1.5)
+        yield from beside_floor(bench, what, untraced, untraced.traced(), floors=1.5, rate=WIDE_RATE)
     untraced = _calling("Paused")
     paused = untraced.traced("paused", events_per_call=0)
     yield per_call(bench, "paused, per MPI_Win_sync", untraced, paused)

@@ -5,7 +5,7 @@ from statistics import median
 
 from tools.bench.contenders import BENCHES
 from tools.bench.figures import Figure, Rule
-from tools.bench.running import Bench, Contender, Round
+from tools.bench.running import ANY_EVENTS, Bench, Contender, Round
 from tools.compiler import compile_program
 from tools.packages import Debian
 
@@ -13,8 +13,6 @@ ORDER = 150
 PERF = Debian("perf", ["linux-perf"])
 RECORD = "record -q -N -B -e task-clock -F 1000 --call-graph dwarf -o /dev/null --"
 TURNS = 30
-# Samples follow the time, not the calls, so any number of events passes.
-ANY_EVENTS = -1
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
