@@ -72,13 +72,17 @@ impl Channel {
         body_words: usize,
         fill: impl FnOnce(&mut [u64]),
     ) -> bool {
-        self.producer.push(PREFIX_WORDS + body_words, |words| {
-            if let [header, tick, body @ ..] = words {
-                *header = kind.header(tag, body_words);
-                fill(body);
-                *tick = clock::tick();
-            }
-        })
+        self.producer.push(
+            PREFIX_WORDS + body_words,
+            #[inline(always)]
+            |words| {
+                if let [header, tick, body @ ..] = words {
+                    *header = kind.header(tag, body_words);
+                    fill(body);
+                    *tick = clock::tick();
+                }
+            },
+        )
     }
 
     #[cold]

@@ -5,6 +5,7 @@ use std::{
     cell::{Cell, UnsafeCell},
     ffi::c_void,
     mem::ManuallyDrop,
+    ops::{Deref, DerefMut},
     sync::{
         OnceLock,
         atomic::{AtomicU64, Ordering, compiler_fence},
@@ -76,36 +77,36 @@ impl Recorder {
     }
 
     /// Runs `work` as the tracer, unless the tracer is running on this thread already.
-    #[inline(always)]
+    #[inline]
     pub(super) fn exclusively<T>(&self, work: impl FnOnce(&mut Option<Channel>) -> T) -> Option<T> {
+        self.enter().as_deref_mut().map(work)
+    }
+
+    /// The thread's channel, unless the tracer is running on this thread already.
+    #[inline(always)]
+    fn enter(&self) -> Option<Busy<'_>> {
         if self.busy.replace(true) {
             return None;
         }
         compiler_fence(Ordering::SeqCst);
-        // SAFETY: only this thread has the recorder, and `busy` keeps it from getting here twice.
-        let result = work(unsafe { &mut *self.channel.get() });
-        compiler_fence(Ordering::SeqCst);
-        self.busy.set(false);
-        Some(result)
+        Some(Busy(self))
     }
 
+    /// As `enter`, for a record of this kind. The channel is opened if need be.
     #[inline(always)]
-    fn with_channel(&self, kind: Kind, write: impl FnOnce(&mut Channel) -> bool) {
-        let offered = self.exclusively(|channel| {
-            if channel.is_none() {
-                self.attach(channel);
-            }
-            channel.as_mut().map(write)
-        });
-        if offered.flatten().is_none() && kind.is_event() {
-            super::count_dropped();
+    fn enter_for(&self, kind: Kind) -> Option<Busy<'_>> {
+        match self.enter() {
+            Some(busy) if busy.is_some() => Some(busy),
+            busy => self.attach(busy, kind),
         }
     }
 
     /// Writes a record whose body `fill` provides.
     #[inline(always)]
     pub fn write(&self, kind: Kind, tag: u32, words: usize, fill: impl FnOnce(&mut [u64])) {
-        self.with_channel(kind, |channel| channel.write(kind, tag, words, fill));
+        if let Some(Some(channel)) = self.enter_for(kind).as_deref_mut() {
+            channel.write(kind, tag, words, fill);
+        }
     }
 
     #[inline(always)]
@@ -123,7 +124,9 @@ impl Recorder {
     /// Writes `words` and then text from the program.
     #[inline]
     pub fn write_text(&self, kind: Kind, words: &[u64], text: &[u8]) {
-        self.with_channel(kind, |channel| channel.write_bytes(kind, words, cut(text)));
+        if let Some(Some(channel)) = self.enter_for(kind).as_deref_mut() {
+            channel.write_bytes(kind, words, cut(text));
+        }
     }
 
     /// Begins a call. `fill` provides a word for each parameter.
@@ -135,12 +138,18 @@ impl Recorder {
         words: usize,
         fill: impl FnOnce(&mut [u64]),
     ) {
-        self.write(Kind::Begin, tag.into(), 1 + words, |body| {
-            if let [id, arguments @ ..] = body {
-                *id = correlation;
-                fill(arguments);
-            }
-        });
+        self.write(
+            Kind::Begin,
+            tag.into(),
+            1 + words,
+            #[inline(always)]
+            |body| {
+                if let [id, arguments @ ..] = body {
+                    *id = correlation;
+                    fill(arguments);
+                }
+            },
+        );
     }
 
     /// Begins a call that has text parameters. `texts` gives each one's place among the `words`,
@@ -184,12 +193,19 @@ impl Recorder {
 
     #[cold]
     #[inline(never)]
-    fn attach(&self, channel: &mut Option<Channel>) {
-        shielded(|| {
-            *channel = super::open_channel();
-            self.greet(channel);
-            detach_at_thread_exit();
-        });
+    fn attach<'a>(&self, mut busy: Option<Busy<'a>>, kind: Kind) -> Option<Busy<'a>> {
+        if let Some(channel) = busy.as_deref_mut() {
+            shielded(|| {
+                *channel = super::open_channel();
+                self.greet(channel);
+                detach_at_thread_exit();
+            });
+        }
+        let busy = busy.filter(|busy| busy.is_some());
+        if busy.is_none() && kind.is_event() {
+            super::count_dropped();
+        }
+        busy
     }
 
     fn greet(&self, channel: &mut Option<Channel>) {
@@ -223,6 +239,35 @@ impl Recorder {
         self.tid.set(0);
         self.is_named.set(false);
         self.exclusively(|channel| *channel = None).is_some()
+    }
+}
+
+/// The tracer's turn on a thread.
+struct Busy<'a>(&'a Recorder);
+
+impl Deref for Busy<'_> {
+    type Target = Option<Channel>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Option<Channel> {
+        // SAFETY: only this thread has the recorder, and it has one turn at a time.
+        unsafe { &*self.0.channel.get() }
+    }
+}
+
+impl DerefMut for Busy<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Option<Channel> {
+        // SAFETY: as above.
+        unsafe { &mut *self.0.channel.get() }
+    }
+}
+
+impl Drop for Busy<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(Ordering::SeqCst);
+        self.0.busy.set(false);
     }
 }
 

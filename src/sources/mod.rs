@@ -44,8 +44,9 @@ pub fn arm(settings: Settings) {
         roctx::install();
         rccl::install();
         process::install();
-        mpi::install();
         host::install();
+        mpi::install();
+        rocsys_rebind::refresh();
         host::start_if_named();
     }
 }

@@ -71,7 +71,7 @@ pub fn install() {
         record_exit("exit", status);
     }
     functions::declare(Api::Process, declared);
-    rocsys_rebind::install(HOOKS);
+    rocsys_rebind::add(HOOKS);
     // SAFETY: the handler takes what `exit` passes, and the library is never unloaded.
     unsafe { session::on_exit(at_exit, ptr::null_mut()) };
 }

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+const SIEVE: usize = 4096;
+
 /// A symbol table entry that leads to a replacement.
 struct Binding {
     hook: &'static Hook,
@@ -82,10 +84,19 @@ impl Bindings {
         let real = |binding: &Binding| binding.hook.real(binding.copy);
         let mut by_real: Vec<_> = self.0.values().map(|b| (real(b), b)).collect();
         by_real.sort_unstable_by_key(|&(real, _)| real);
+        // A large library has a hundred thousand references, and few get past this.
+        let mut sieve = [false; SIEVE];
+        let hole = |address: usize| address / 16 % SIEVE;
+        by_real
+            .iter()
+            .for_each(|&(real, _)| sieve[hole(real)] = true);
         for object in objects {
             let dynamic = object.dynamic();
             let mut pages = Pages::of(object);
-            dynamic.references().for_each(|(place, value, symbol)| {
+            let references = dynamic
+                .references()
+                .filter(|&(_, value, _)| sieve[hole(value)]);
+            references.for_each(|(place, value, symbol)| {
                 // Comparing addresses first spares reading most symbols. The name still counts,
                 // since aliases such as `MPI_Send` and `PMPI_Send` share an address.
                 let binding = by_real[by_real.partition_point(|&(real, _)| real < value)..]

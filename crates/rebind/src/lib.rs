@@ -39,8 +39,13 @@ pub use scan::refresh;
 ///
 /// If two tables hook one name, the earlier one gets it.
 pub fn install(table: &'static [Hook]) {
-    add_table(&dl::HOOKS);
-    add_table(table);
+    add(table);
+    refresh();
+}
+
+/// As [`install`], from the next [`refresh`] on. Several tables then share one scan of the objects.
+pub fn add(table: &'static [Hook]) {
+    loader::freeze(|_| [&dl::HOOKS, table].map(hook::register));
 }
 
 /// Tells `listener` of every loaded object, and of each one loaded from now on.
@@ -49,12 +54,7 @@ pub fn install(table: &'static [Hook]) {
 /// listener may call anything in this crate. It can hear of an object again after some other object
 /// was unloaded or failed to load.
 pub fn listen(listener: fn(&Library)) {
-    add_table(&dl::HOOKS);
+    add(&dl::HOOKS);
     scan::add_listener(listener);
-    refresh();
-}
-
-fn add_table(table: &'static [Hook]) {
-    loader::freeze(|_| hook::register(table));
     refresh();
 }

@@ -11,11 +11,7 @@ use super::{
     plan::{Plan, Way},
     table::Release,
 };
-use crate::{
-    os::shielded,
-    record::{Function, WordKind},
-    session::Recorder,
-};
+use crate::{os::shielded, record::Function, session::Recorder};
 
 const DOMAIN_COMMANDS: u32 = 2;
 const DOMAIN_API: u32 = 3;
@@ -170,14 +166,8 @@ unsafe extern "C" fn exit_observed<const DRAWN: bool>(_: u32, block: *mut Block)
     let (Tail { recorder, plan, .. }, call) =
         (unsafe { tail(block) }, || unsafe { read_call(block) });
     plan.exit(way(DRAWN), recorder, call, &[]);
-    for field in plan
-        .fields
-        .iter()
-        .filter(|field| field.parameter.kind == WordKind::Text)
-    {
-        if let Some(offset) = field.offset {
-            // SAFETY: HIP made this copy with `strdup` for the tracer, and forgets it.
-            shielded(|| unsafe { libc::free(word(block, offset) as *mut c_void) });
-        }
+    if let Some(offset) = plan.text_offset() {
+        // SAFETY: HIP made this copy with `strdup` for the tracer, and forgets it.
+        shielded(|| unsafe { libc::free(word(block, offset) as *mut c_void) });
     }
 }

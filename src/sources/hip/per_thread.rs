@@ -73,5 +73,5 @@ static HOOKS: &[Hook] = hooks! {
 };
 
 pub fn install() {
-    rocsys_rebind::install(HOOKS);
+    rocsys_rebind::add(HOOKS);
 }

@@ -37,6 +37,9 @@ pub struct Plan {
     function: FunctionId,
     /// Of the fields that are filled in.
     offsets: Box<[u16]>,
+    indices: Box<[usize]>,
+    /// The place of the text among those. No function of HIP has two.
+    text: Option<usize>,
     /// It has no role and no text, and is drawn.
     is_plain: bool,
     has_stream: bool,
@@ -60,6 +63,10 @@ impl Plan {
         let plan = Self {
             function: Api::Hip.function(index),
             offsets: filled().filter_map(|field| field.offset).collect(),
+            indices: (0..fields.len())
+                .filter(|&index| fields[index].offset.is_some())
+                .collect(),
+            text: filled().position(|field| field.parameter.kind == WordKind::Text),
             is_plain: is_drawn && role.is_none() && !has(WordKind::Text),
             has_stream: has(WordKind::Stream),
             is_drawn,
@@ -131,19 +138,27 @@ impl Plan {
         launch
     }
 
+    #[inline(always)]
     fn begin(&self, recorder: &Recorder, tag: CallTag, correlation: u64, call: &Call) {
-        let filled = (0..self.fields.len()).filter(|&index| self.fields[index].offset.is_some());
-        let mut words = [0; MAX_WORDS];
-        let mut text = None;
-        for (place, index) in filled.enumerate() {
-            words[place] = call[index];
-            // No function of HIP has two.
-            if self.fields[index].parameter.kind == WordKind::Text {
-                text = Some((place, call.text(index).map_or(&[][..], CStr::to_bytes)));
+        let fill = |words: &mut [u64]| {
+            for (to, &index) in words.iter_mut().zip(&self.indices) {
+                *to = call[index];
             }
-        }
-        let words = &words[..self.offsets.len()];
-        recorder.begin_with_texts(tag, correlation, words, text.as_slice());
+        };
+        let Some(place) = self.text else {
+            return recorder.begin(tag, correlation, self.indices.len(), fill);
+        };
+        let words = &mut [0; MAX_WORDS][..self.indices.len()];
+        fill(words);
+        let text = call
+            .text(self.indices[place])
+            .map_or(&[][..], CStr::to_bytes);
+        recorder.begin_with_texts(tag, correlation, words, &[(place, text)]);
+    }
+
+    /// Where the call's text is, if it has one.
+    pub fn text_offset(&self) -> Option<u16> {
+        self.text.map(|place| self.offsets[place])
     }
 
     /// Ends a call that [`Self::enter`] began.

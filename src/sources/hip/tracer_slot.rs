@@ -32,7 +32,7 @@ static HOOKS: [Hook; 1] = [unsafe {
 }];
 
 pub fn install() {
-    rocsys_rebind::install(&HOOKS);
+    rocsys_rebind::add(&HOOKS);
 }
 
 fn claims() -> MutexGuard<'static, Claims> {

@@ -28,8 +28,8 @@ static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
 static RECORDS_ALL: AtomicBool = AtomicBool::new(false);
 
 wrap::library! {
-    api: Lock, copies: 2, stack_words: 0;
-    static WAITS = {
+    api: Lock, copies: 2;
+    static WAITS(stack_words: 0) = {
         pthread_mutex_lock(mutex: ptr) -> i32 => |c| acquire(c, try_mutex);
         pthread_mutex_timedlock(mutex: ptr) -> i32 => |c| acquire_until(c, try_mutex, 1);
         pthread_mutex_clocklock(mutex: ptr, clockid: i32) -> i32 => |c| acquire_until(c, try_mutex, 2);
@@ -41,7 +41,7 @@ wrap::library! {
         pthread_rwlock_clockwrlock(rwlock: ptr, clockid: i32) -> i32 => |c| acquire_until(c, try_write, 2);
         pthread_spin_lock(lock: ptr) -> i32 => |c| acquire(c, try_spin);
     }
-    static OTHERS = {
+    static OTHERS(stack_words: 0) = {
         pthread_mutex_trylock(mutex: ptr) -> i32 => record;
         pthread_mutex_unlock(mutex: ptr) -> i32 => record;
         pthread_rwlock_tryrdlock(rwlock: ptr) -> i32 => record;
@@ -60,10 +60,10 @@ pub fn install() {
     }
     KEY.get_or_init(|| key);
     enrol(Recorder::current());
-    rocsys_rebind::install(WAITS);
+    rocsys_rebind::add(WAITS);
     if session::settings().is_some_and(|settings| settings.uncontended_locks) {
         RECORDS_ALL.store(true, Relaxed);
-        rocsys_rebind::install(OTHERS);
+        rocsys_rebind::add(OTHERS);
     }
 }
 
@@ -87,6 +87,7 @@ fn ready_recorder() -> Option<&'static Recorder> {
     recorder.filter(|recorder| session::has_ring(recorder))
 }
 
+#[inline(always)]
 fn record(call: &mut Call) -> u64 {
     if let Some(recorder) = ready_recorder() {
         call.begin_on(recorder);
@@ -97,7 +98,7 @@ fn record(call: &mut Call) -> u64 {
 }
 
 /// Every result but success comes from the function that the program called.
-#[inline]
+#[inline(always)]
 fn acquire(call: &mut Call, try_first: unsafe fn(u64) -> Option<c_int>) -> u64 {
     if RECORDS_ALL.load(Relaxed) {
         return record(call);

@@ -35,7 +35,7 @@ pub fn install() {
         .into_iter()
         .any(is_on)
     {
-        rocsys_rebind::install(threads::CREATION);
+        rocsys_rebind::add(threads::CREATION);
     }
     let rest = [
         (Source::Pthread, threads::HOOKS),
@@ -43,7 +43,7 @@ pub fn install() {
         (Source::Vaapi, vaapi::HOOKS),
     ];
     for (_, hooks) in rest.into_iter().filter(|(source, _)| is_on(*source)) {
-        rocsys_rebind::install(hooks);
+        rocsys_rebind::add(hooks);
     }
 }
 

@@ -3,8 +3,8 @@
 use crate::sources::wrap;
 
 wrap::library! {
-    api: Numa, copies: 4, stack_words: 0;
-    pub static HOOKS = {
+    api: Numa, copies: 4;
+    pub static HOOKS(stack_words: 0) = {
         mbind(start: ptr, len: u64, mode: i32, nodemask: ptr, maxnode: u64, flags: u32) -> i64;
         set_mempolicy(mode: i32, nodemask: ptr, maxnode: u64) -> i64;
         get_mempolicy(mode: ptr, nodemask: ptr, maxnode: u64, addr: ptr, flags: u32) -> i64;

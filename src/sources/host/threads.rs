@@ -11,11 +11,11 @@ use crate::{
 };
 
 wrap::library! {
-    api: Pthread, copies: 4, stack_words: 0;
-    pub static CREATION = {
+    api: Pthread, copies: 4;
+    pub static CREATION(stack_words: 0) = {
         pthread_create(_, attr: ptr, start_routine: ptr, arg: ptr) -> i32 => create;
     }
-    pub static HOOKS = {
+    pub static HOOKS(stack_words: 0) = {
         pthread_join(thread: ptr) -> i32;
         pthread_tryjoin_np(thread: ptr) -> i32;
         pthread_timedjoin_np(thread: ptr) -> i32;
@@ -24,7 +24,7 @@ wrap::library! {
         pthread_barrier_wait(barrier: ptr) -> i32;
         pthread_setname_np(thread: ptr, name: str) -> i32 => set_name;
     }
-    static _NOT_A_SYMBOL = {
+    static _NOT_A_SYMBOL(stack_words: 0) = {
         start_thread(arg: ptr, start_routine: ptr, thread: ptr, creator: cause) -> ptr;
     }
 }
@@ -66,7 +66,12 @@ unsafe extern "C-unwind" fn run(start: *mut Start) -> u64 {
         let thread = libc::pthread_self();
         let words = [start.argument, start.routine, thread, start.creator, 0, 0];
         match start.has_session {
-            true => ENTRIES[Wrapped::start_thread as usize].enter(routine, &words, &StackWords([])),
+            true => ENTRIES[Wrapped::start_thread as usize].enter(
+                routine,
+                words,
+                &StackWords([]),
+                |call| call.record(&[]),
+            ),
             false => routine(start.argument, 0, 0, 0, 0, 0, StackWords([])),
         }
     }

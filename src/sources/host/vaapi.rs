@@ -8,8 +8,8 @@ use crate::{
 const SUCCESS: u32 = 0;
 
 wrap::library! {
-    api: Vaapi, copies: 2, stack_words: 5;
-    pub static HOOKS = {
+    api: Vaapi, copies: 2;
+    pub static HOOKS(stack_words: 5) = {
         vaGetDisplayDRM(fd: i32) -> ptr;
         vaDisplayIsValid(dpy: ptr) -> i32;
         vaInitialize(dpy: ptr) -> i32;
@@ -59,6 +59,7 @@ wrap::library! {
 }
 
 /// Records the 32 bits that a successful call stores through the argument at `index`.
+#[inline(always)]
 fn with_output(call: &mut Call, index: usize) -> u64 {
     call.begin(&[]);
     let result = call.forward();

@@ -5,6 +5,7 @@
 use std::{
     ffi::{CStr, c_int, c_void},
     ptr, slice,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use rustc_hash::FxHashMap;
@@ -35,7 +36,11 @@ unsafe extern "C" {
 #[derive(Default)]
 pub struct Callers(FxHashMap<usize, Owner>);
 
-/// The innermost return addresses of this thread; 0 past the outermost.
+/// The return address in HIP that was seen last. No frame beyond it matters, and HIP makes a
+/// thousand signals for each stream from one place.
+static IN_HIP: AtomicUsize = AtomicUsize::new(0);
+
+/// The innermost return addresses of this thread; 0 past the last that matters.
 pub type Frames = [usize; 12];
 
 pub fn frames() -> Frames {
@@ -45,7 +50,11 @@ pub fn frames() -> Frames {
             let place = (*places.cast::<slice::IterMut<usize>>()).next();
             place.map_or(STOP, |place| {
                 *place = _Unwind_GetIP(frame);
-                GO_ON
+                if *place == IN_HIP.load(Relaxed) {
+                    STOP
+                } else {
+                    GO_ON
+                }
             })
         }
     }
@@ -57,9 +66,17 @@ pub fn frames() -> Frames {
 
 impl Callers {
     pub fn is_hip(&mut self, frames: &Frames) -> bool {
-        let owner = |&address| *self.0.entry(address).or_insert_with(|| owner_of(address));
-        let mut owners = frames.iter().map(owner);
-        owners.find(|&owner| owner != Owner::Passing) == Some(Owner::Hip)
+        for &address in frames {
+            match self.0.entry(address).or_insert_with(|| owner_of(address)) {
+                Owner::Passing => {}
+                Owner::Other => break,
+                Owner::Hip => {
+                    IN_HIP.store(address, Relaxed);
+                    return true;
+                }
+            }
+        }
+        false
     }
 }
 

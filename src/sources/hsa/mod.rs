@@ -40,7 +40,7 @@ static INIT: Real<unsafe extern "C-unwind" fn() -> Status> = Real::new();
 static HOOKS: [Hook; 1] = [unsafe { Hook::new(c"hsa_init", &INIT, &[init::<0>, init::<1>]) }];
 
 pub fn install() {
-    rocsys_rebind::install(&HOOKS);
+    rocsys_rebind::add(&HOOKS);
     tracker::install();
 }
 

@@ -14,7 +14,7 @@ use std::{
 use super::{SUCCESS, TABLE, creation, traffic::Pattern};
 use crate::{
     os::shielded,
-    sources::{agents, libraries, wrap::Call},
+    sources::{agents, libraries, wrap::Callee},
 };
 
 type Communicators = BTreeMap<u64, Arc<Communicator>>;
@@ -78,10 +78,10 @@ impl Member {
         }
     }
 
-    /// Asks the library that `call` goes to.
-    fn ask(handle: u64, call: &Call) -> Option<Self> {
+    /// Asks the library that defines `callee`.
+    fn ask(handle: u64, callee: Callee) -> Option<Self> {
         type Question = unsafe extern "C" fn(u64, &mut u32) -> u32;
-        let library = call.library()?;
+        let library = callee.library()?;
         let ask = |name: &CStr| {
             let (address, mut answer) = (library.symbol(name)?.as_ptr(), 0);
             // SAFETY: that is these functions' type, and the call is about to use the handle too.
@@ -112,18 +112,18 @@ impl Communicator {
     }
 
     #[inline]
-    pub fn member(&self, handle: u64, call: &Call) -> Option<&Member> {
-        self.member.get().or_else(|| self.first_use(handle, call))
+    pub fn member(&self, handle: u64, callee: Callee) -> Option<&Member> {
+        self.member.get().or_else(|| self.first_use(handle, callee))
     }
 
     #[cold]
-    fn first_use(&self, handle: u64, call: &Call) -> Option<&Member> {
+    fn first_use(&self, handle: u64, callee: Callee) -> Option<&Member> {
         let member = shielded(|| {
             // A collective that is captured in a pause has to be named when its graph runs.
             TABLE.ensure_declared();
             libraries::announce();
             creation::name_process(self.id);
-            Member::ask(handle, call)
+            Member::ask(handle, callee)
         })??;
         Some(self.member.get_or_init(|| member))
     }
@@ -146,7 +146,7 @@ pub fn forget(handle: u64) -> Option<u64> {
 }
 
 /// `None` for a null handle.
-#[inline]
+#[inline(always)]
 pub fn with<T>(handle: u64, look: impl Fn(&Communicator) -> T) -> Option<T> {
     let through_own_copy = |used: &RefCell<(u64, Communicators)>| {
         let (revision, used) = &mut *used.try_borrow_mut().ok()?;

@@ -44,6 +44,7 @@ fn with_group<T>(change: impl FnOnce(&mut Vec<Waiting>) -> T) -> Option<T> {
     changed.ok()?
 }
 
+#[inline(always)]
 pub fn is_grouping() -> bool {
     THREAD.with(|thread| thread.depth.get() > 0)
 }
@@ -64,6 +65,7 @@ pub fn end_group(forward: impl FnOnce() -> u64) -> u64 {
     })
 }
 
+#[inline(always)]
 pub fn operate(
     handle: u64,
     stream: u64,
@@ -74,22 +76,25 @@ pub fn operate(
     if !IN_USE.load(Relaxed) {
         IN_USE.store(true, Relaxed);
     }
-    THREAD.with(|thread| {
-        thread.present.set(Some(Waiting {
-            handle,
-            stream: Some(stream),
-            agent,
-            collective,
-        }));
-        let result = forward();
-        if let Some(waiting) = thread.present.take()
-            && thread.depth.get() > 0
-            && succeeded(result)
-        {
-            with_group(|group| waiting.join(group));
-        }
-        result
-    })
+    let waiting = Waiting {
+        handle,
+        stream: Some(stream),
+        agent,
+        collective,
+    };
+    THREAD.with(|thread| thread.present.set(Some(waiting)));
+    let result = forward();
+    if is_grouping() && succeeded(result) {
+        join_group();
+    }
+    THREAD.with(|thread| thread.present.set(None));
+    result
+}
+
+fn join_group() {
+    if let Some(waiting) = THREAD.with(|thread| thread.present.get()) {
+        with_group(|group| waiting.join(group));
+    }
 }
 
 impl Waiting {

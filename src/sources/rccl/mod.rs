@@ -21,10 +21,9 @@ const SUCCESS: u32 = 0;
 /// What a communicator that does not block returns.
 const IN_PROGRESS: u32 = 7;
 
-// An `ncclUniqueId` that is passed by value takes 16 words of the stack, and no register.
 wrap::library! {
-    api: Rccl, copies: 2, stack_words: 16;
-    static HOOKS = {
+    api: Rccl, copies: 2;
+    static OPERATIONS(stack_words: 3) = {
         ncclAllReduce(sendbuff: ptr, recvbuff: ptr, count: u64, datatype: i32, op: i32, _, stream: stream)
             [bytes: opt, comm: opt, seq: opt, ranks: opt, rank: opt] -> i32 => |c| operate(c, AllReduce, 3, 5);
         ncclAllReduceWithBias(sendbuff: ptr, recvbuff: ptr, count: u64, datatype: i32, op: i32, _, stream: stream)
@@ -59,7 +58,9 @@ wrap::library! {
         ncclGroupStart() -> i32 => |c| outermost(c, start_group);
         ncclGroupEnd() -> i32 => |c| outermost(c, end_group);
         ncclGroupSimulateEnd() -> i32 => |c| outermost(c, end_group);
-
+    }
+    // An `ncclUniqueId` that is passed by value takes 16 words of the stack, and no register.
+    static OTHERS(stack_words: 16) = {
         ncclCommInitRank(_, ranks: i32, rank: i32) [comm: opt] -> i32 => |c| outermost(c, creation::init_rank);
         ncclCommInitRankMulti(_, ranks: i32, rank: i32, virtualId: i32) [comm: opt] -> i32 => |c| outermost(c, creation::init_rank);
         ncclCommInitRankConfig(_, ranks: i32, rank: i32) [comm: opt] -> i32 => |c| outermost(c, creation::init_rank_config);
@@ -90,7 +91,8 @@ thread_local! {
 
 pub fn install() {
     if is_on(Source::Rccl) {
-        rocsys_rebind::install(HOOKS);
+        rocsys_rebind::add(OPERATIONS);
+        rocsys_rebind::add(OTHERS);
     }
 }
 
@@ -99,7 +101,7 @@ fn succeeded(result: u64) -> bool {
 }
 
 /// RCCL builds some calls from others, which are not the program's and must not count twice.
-#[inline]
+#[inline(always)]
 fn outermost(call: &mut Call, trace: impl FnOnce(&mut Call) -> u64) -> u64 {
     if IN_A_CALL.replace(true) {
         return call.forward();
@@ -142,37 +144,50 @@ fn end_group(call: &mut Call) -> u64 {
 /// just before its communicator, and its stream just after.
 #[inline(always)]
 fn operate(call: &mut Call, pattern: Pattern, datatype_at: usize, handle_at: usize) -> u64 {
-    outermost(call, |call| {
-        let (handle, other) = (call[handle_at], call[handle_at - 1] as u32);
-        let described = communicators::with(handle, |communicator| {
-            let member = communicator.member(handle, call)?;
-            let seq = member.sequence(pattern, other)?.take();
-            let traffic = traffic::of(pattern, call, datatype_at, member, other);
-            Some((communicator.id, member.place, seq, traffic))
-        });
-        let Some((comm, place, seq, traffic)) = described.flatten() else {
-            return call.record(&[ABSENT; 5]);
-        };
-        let bytes = traffic.map_or(ABSENT, |traffic| traffic.bytes);
-        let collective = Collective {
-            comm,
-            seq,
-            ranks: place.ranks,
-            function: call.function().0,
-            calls: 1,
-            ..traffic.unwrap_or_default()
-        };
-        let words = [bytes, comm, seq, place.ranks.into(), place.rank.into()];
-        let stream = call[handle_at + 1];
-        let result = launches::operate(handle, stream, place.agent, collective, || {
-            call.record(&words)
-        });
-        if !succeeded(result) {
-            communicators::with(handle, |communicator| {
-                let member = communicator.member(handle, call)?;
-                member.sequence(pattern, other).map(|next| next.give_back())
+    outermost(
+        call,
+        #[inline(always)]
+        |call| {
+            let (handle, other, callee) =
+                (call[handle_at], call[handle_at - 1] as u32, call.callee);
+            let numbered = communicators::with(handle, move |communicator| {
+                let member = communicator.member(handle, callee)?;
+                Some((
+                    communicator.id,
+                    member.place,
+                    member.sequence(pattern, other)?.take(),
+                ))
             });
-        }
-        result
-    })
+            let Some((comm, place, seq)) = numbered.flatten() else {
+                return call.record(&[ABSENT; 5]);
+            };
+            let traffic = traffic::of(pattern, call, datatype_at, place, other);
+            let bytes = traffic.map_or(ABSENT, |traffic| traffic.bytes);
+            let collective = Collective {
+                comm,
+                seq,
+                ranks: place.ranks,
+                function: call.function().0,
+                calls: 1,
+                ..traffic.unwrap_or_default()
+            };
+            let words = [bytes, comm, seq, place.ranks.into(), place.rank.into()];
+            let stream = call[handle_at + 1];
+            let result = launches::operate(
+                handle,
+                stream,
+                place.agent,
+                collective,
+                #[inline(always)]
+                || call.record(&words),
+            );
+            if !succeeded(result) {
+                communicators::with(handle, move |communicator| {
+                    let member = communicator.member(handle, callee)?;
+                    member.sequence(pattern, other).map(|next| next.give_back())
+                });
+            }
+            result
+        },
+    )
 }

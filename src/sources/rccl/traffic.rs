@@ -1,6 +1,6 @@
 //! How many bytes each operation moves.
 
-use super::communicators::Member;
+use super::communicators::Place;
 use crate::{record::Collective, sources::wrap::Call};
 
 /// By `ncclDataType_t`.
@@ -28,15 +28,15 @@ pub fn of(
     pattern: Pattern,
     call: &Call,
     datatype_at: usize,
-    member: &Member,
+    place: Place,
     root: u32,
 ) -> Option<Collective> {
     use Pattern::*;
     let element = u128::from(*ELEMENT_BYTES.get(call[datatype_at] as u32 as usize)?);
-    let ranks = u128::from(member.place.ranks);
+    let ranks = u128::from(place.ranks);
     let part = u128::from(call[datatype_at - 1]) * element;
     let whole = part * ranks;
-    let at_root = |bytes| if member.place.rank == root { bytes } else { 0 };
+    let at_root = |bytes| if place.rank == root { bytes } else { 0 };
     let sum = |counts: u64| {
         // SAFETY: RCCL reads a count for each rank there too.
         let counts = (counts != 0)

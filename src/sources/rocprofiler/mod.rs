@@ -58,7 +58,7 @@ thread_local! {
 }
 
 pub fn install() {
-    rocsys_rebind::install(&HOOKS);
+    rocsys_rebind::add(&HOOKS);
 }
 
 fn joined() -> Option<&'static Sdk> {

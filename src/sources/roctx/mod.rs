@@ -77,11 +77,11 @@ static CONTROLS: &[Hook] = &[
 ];
 
 pub fn install() {
-    rocsys_rebind::install(CONTROLS);
+    rocsys_rebind::add(CONTROLS);
     if is_on(Source::Roctx) {
         ranges::forget_in_children();
-        rocsys_rebind::install(EVENTS);
-        rocsys_rebind::install(names::HOOKS);
+        rocsys_rebind::add(EVENTS);
+        rocsys_rebind::add(names::HOOKS);
     }
 }
 

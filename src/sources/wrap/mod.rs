@@ -5,8 +5,8 @@ mod table;
 
 use std::ffi::{CStr, c_char};
 
-pub use call::Call;
-pub use table::{Around, Entry, Table};
+pub use call::{Call, Callee};
+pub use table::{Entry, Table};
 
 /// What a caller may have put on the stack. Reading past its arguments only reads its own frame.
 #[derive(Clone, Copy)]
@@ -26,8 +26,8 @@ const MAX_WORDS: usize = 32;
 ///
 /// ```text
 /// wrap::library! {
-///     api: Numa, copies: 2, stack_words: 0;
-///     static HOOKS = {
+///     api: Numa, copies: 2;
+///     static HOOKS(stack_words: 0) = {
 ///         numa_free(start: ptr, size: u64);
 ///         numa_alloc_onnode(size: u64, node: i32) -> ptr;
 ///         get_mempolicy(_, nodemask, maxnode: u64) [pages: opt] -> i64 [mode: i32] => |call| {
@@ -39,12 +39,12 @@ const MAX_WORDS: usize = 32;
 ///         numa_free_ as numa_free(start: ptr) => some_function;
 ///     }
 /// }
-/// rocsys_rebind::install(HOOKS);
+/// rocsys_rebind::add(HOOKS);
 /// ```
 ///
-/// - `copies` (1, 2 or 4) is how many definitions of one name can be wrapped. `stack_words` is the
-///   most that any of the functions takes beyond six registers. None may take or return a float.
-/// - Each `static` is installed on its own.
+/// - `copies` (2 or 4) is how many definitions of one name can be wrapped.
+/// - Each `static` is installed on its own. `stack_words` is the most that any of its functions
+///   takes beyond six registers. None may take or return a float.
 /// - Parameters come in their order, and those with a [`kind`] are recorded. The last ones may be
 ///   left out. `-> kind` records `result`, and `as` gives the slice another name.
 /// - Brackets list the words that the closure gives to [`Call::begin`] and [`Call::end`].
@@ -52,8 +52,8 @@ const MAX_WORDS: usize = 32;
 ///   `errno` by doing slow work in `shielded`.
 macro_rules! library {
     (
-        api: $api:ident, copies: $copies:tt, stack_words: $stack:expr;
-        $($visibility:vis static $hooks:ident = {$(
+        api: $api:ident, copies: $copies:tt;
+        $($visibility:vis static $hooks:ident(stack_words: $stack:literal) = {$(
             $symbol:ident $(as $title:ident)? ($($parameter:tt $(: $kind:ident)?),* $(,)?)
             $([$($derived:ident: $derived_kind:ident),*])?
             $(-> $result_kind:ident $([$($late:ident: $late_kind:ident),*])?)?
@@ -70,7 +70,7 @@ macro_rules! library {
 
         static ENTRIES: [$crate::sources::wrap::Entry; WRAPPED] = {
             #[allow(unused_imports)]
-            use $crate::sources::wrap::{Around, Entry, kind};
+            use $crate::sources::wrap::{Entry, kind};
             [$($(Entry::new(
                 &TABLE,
                 $crate::record::Api::$api.function(Wrapped::$symbol as usize),
@@ -82,40 +82,49 @@ macro_rules! library {
                 &[$([$(Some(kind::$kind),)? None][0]),*],
                 &[$($(kind::$derived_kind),*)?],
                 &[$(kind::$result_kind, $($(kind::$late_kind),*)?)?],
-                [$(Some::<Around>($around),)? None][0],
             ),)*)+]
         };
 
         const WRAPPED: usize = [$($(Wrapped::$symbol,)*)+].len();
-        static REALS: [rocsys_rebind::Real<$crate::sources::wrap::AnyFunction<{ $stack }>>; WRAPPED] =
-            [const { rocsys_rebind::Real::new() }; WRAPPED];
 
-        unsafe extern "C-unwind" fn replacement<const INDEX: usize, const COPY: usize>(
-            a: u64, b: u64, c: u64, d: u64, e: u64, f: u64,
-            rest: $crate::sources::wrap::StackWords<{ $stack }>,
-        ) -> u64 {
-            // SAFETY: this replacement is running, and these are its caller's arguments.
-            unsafe { ENTRIES[INDEX].enter(REALS[INDEX].get(COPY), &[a, b, c, d, e, f], &rest) }
-        }
-
-        $($visibility static $hooks: &[rocsys_rebind::Hook] = &[$(
-            // SAFETY: the table's head says how many words its functions take.
-            unsafe {
-                rocsys_rebind::Hook::new(
-                    $crate::sources::wrap::symbol(concat!(stringify!($symbol), "\0")),
-                    &REALS[Wrapped::$symbol as usize],
-                    $crate::sources::wrap::copies!($copies, replacement, { Wrapped::$symbol as usize }),
-                )
-            },
-        )*];)+
+        $($visibility static $hooks: &[rocsys_rebind::Hook] = &[$({
+            use $crate::sources::wrap::{AnyFunction, StackWords, around, copies, symbol};
+            static REAL: rocsys_rebind::Real<AnyFunction<$stack>> = rocsys_rebind::Real::new();
+            unsafe extern "C-unwind" fn replacement<const COPY: usize>(
+                a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, rest: StackWords<$stack>,
+            ) -> u64 {
+                let (entry, around) = (&ENTRIES[Wrapped::$symbol as usize], around!($($around)?));
+                // SAFETY: this replacement is running, and these are its caller's arguments.
+                unsafe { entry.enter(REAL.get(COPY), [a, b, c, d, e, f], &rest, around) }
+            }
+            let symbol = symbol(concat!(stringify!($symbol), "\0"));
+            // SAFETY: the table says how many words its functions take.
+            unsafe { rocsys_rebind::Hook::new(symbol, &REAL, copies!($copies, replacement)) }
+        },)*];)+
     };
 }
 
+macro_rules! around {
+    () => {
+        $crate::sources::wrap::as_around(|call| call.record(&[]))
+    };
+    ($around:expr) => {
+        $crate::sources::wrap::as_around($around)
+    };
+}
+
+/// Gives a table's closure its type.
+#[inline(always)]
+pub fn as_around<F: FnOnce(&mut Call) -> u64>(around: F) -> F {
+    around
+}
+
 macro_rules! copies {
-    (1, $f:ident $(, $index:tt)?) => { &[$f::<$($index,)? 0>] };
-    (2, $f:ident $(, $index:tt)?) => { &[$f::<$($index,)? 0>, $f::<$($index,)? 1>] };
-    (4, $f:ident $(, $index:tt)?) => {
-        &[$f::<$($index,)? 0>, $f::<$($index,)? 1>, $f::<$($index,)? 2>, $f::<$($index,)? 3>]
+    (2, $f:ident) => {
+        &[$f::<0>, $f::<1>]
+    };
+    (4, $f:ident) => {
+        &[$f::<0>, $f::<1>, $f::<2>, $f::<3>]
     };
 }
 
@@ -140,7 +149,7 @@ macro_rules! hook {
     }};
 }
 
-pub(crate) use {copies, hook, library};
+pub(crate) use {around, copies, hook, library};
 
 /// The kinds that a table can name.
 #[allow(non_upper_case_globals, dead_code)]

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use super::{Call, MAX_WORDS};
+use super::MAX_WORDS;
 use crate::{
     os::shielded,
     record::{Api, Function, FunctionId, Parameter, WordKind},
@@ -84,8 +84,6 @@ impl Table {
     }
 }
 
-pub type Around = fn(&mut Call) -> u64;
-
 /// One line of a table.
 pub struct Entry {
     pub(super) table: &'static Table,
@@ -95,7 +93,6 @@ pub struct Entry {
     parameters: &'static [Option<WordKind>],
     derived: &'static [WordKind],
     pub(super) results: &'static [WordKind],
-    pub(super) around: Option<Around>,
     /// A bit for each parameter that is recorded, and how many those are.
     pub(super) recorded: u32,
     pub(super) recorded_count: u8,
@@ -110,7 +107,6 @@ impl Entry {
         parameters: &'static [Option<WordKind>],
         derived: &'static [WordKind],
         results: &'static [WordKind],
-        around: Option<Around>,
     ) -> Self {
         assert!(parameters.len() + derived.len() <= MAX_WORDS && results.len() <= MAX_WORDS);
         let (mut recorded, mut has_text, mut index) = (0_u32, false, 0);
@@ -130,7 +126,6 @@ impl Entry {
             parameters,
             derived,
             results,
-            around,
             recorded,
             recorded_count: recorded.count_ones() as u8,
             has_text,
