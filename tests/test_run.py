@@ -249,6 +249,14 @@ def test_recover_takes_any_piece(machine, kernels, first_is_deleted):
     assert ending(last) == "recovered"
 
 
+def test_recover_passes_over_what_merge_made(machine, kernels):
+    run = killed(machine, kernels, 1)
+    [trace] = run.traces
+    machine.tool("merge", machine.run(kernels, 1).folder, "-o", run.folder / "all.pftrace")
+    assert "cannot" not in machine.tool("recover", run.folder).stderr
+    assert ending(trace) == "recovered"
+
+
 def test_recover_names_what_it_cannot_use_and_goes_on(machine, kernels):
     run = killed(machine, kernels, 1)
     [trace] = run.traces

@@ -61,7 +61,11 @@ fn recover(first: &Path, recovery_dir: &Path) -> Result<Option<Recovered>> {
         !traces::is_empty(first),
         "it is empty, so nothing ties it to its recovery data"
     );
-    let sequence = recovery::sequence_of(first)?.context("rocsys-perfetto did not write it")?;
+    let sequence = recovery::sequence_of(first)?;
+    if sequence.is_none() && rocsys_rewrite::made(first) {
+        return Ok(None);
+    }
+    let sequence = sequence.context("rocsys-perfetto did not write it")?;
     let attempt = |first: &Path| recovery::recover(recovery_dir, sequence, Some(first));
     // The file may be a later piece of a trace whose first was deleted.
     let outcome = attempt(first).or_else(|error| match traces::unnumbered(first) {

@@ -24,8 +24,9 @@ pub struct TraceFile {
     pub path: PathBuf,
     /// The length when it was opened. Later bytes are not read, so passes over a growing file agree.
     pub bytes: u64,
+    /// Whether `merge` or `cut` made it.
+    pub derived: bool,
     identity: (u64, u64),
-    derived: bool,
 }
 
 impl Trace {

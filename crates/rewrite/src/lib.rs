@@ -9,3 +9,11 @@ pub mod merge;
 mod stacks;
 mod survey;
 mod writer;
+
+use rocsys_reader::Trace;
+use std::path::Path;
+
+/// Whether one of the two commands made this file.
+pub fn made(file: &Path) -> bool {
+    Trace::open(&[file]).is_ok_and(|trace| trace.files.iter().all(|piece| piece.derived))
+}
