@@ -121,6 +121,16 @@ def test_one_trace_is_unchanged(machine):
     assert sorted(after.counter("*")) == sorted(before.counter("*"))
 
 
+def test_two_runs_in_one_folder_are_pointed_out(host, tmp_path):
+    for pid in (100, 200):
+        process = Process(rank=0, pid=pid, seed=pid)
+        process.call("hipMalloc", MS, 2 * MS)
+        (folder := tmp_path / "runs" / str(pid)).mkdir(parents=True)
+        process.save(folder)
+    assert "several processes have rank 0" in host.tool("merge", tmp_path / "runs").stderr
+    assert "several" not in host.tool("merge", folder).stderr
+
+
 def test_rccls_kernels_are_joined(machine):
     folder = rccl(machine, "two_processes").folder
     separate = report(machine, folder)

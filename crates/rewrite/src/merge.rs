@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use rocsys_offline::exchanges::{Collector, Exchanges, MERGED_FLOWS, Member, is_merged_flow};
 use rocsys_offline::text::{count, duration, say};
 use rocsys_offline::{Sorted, Sorter, hosts::Hosts, output::ensure_free};
-use rocsys_reader::{Flow, Kind, Trace, Value};
+use rocsys_reader::{Flow, Kind, Process, Trace, Value};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -68,6 +68,12 @@ pub fn run(args: Args) -> Result<()> {
     if flows > 0 {
         say(format_args!("joined ranks by {}", count(flows, "flow")));
     }
+    if let Some(rank) = repeated_rank(&processes).filter(|_| flows == 0) {
+        say(format_args!(
+            "no ranks were joined, and several processes have rank {rank}: if these are several \
+             runs, merge each alone"
+        ));
+    }
     describe_clocks(hosts, reference, &alignment, &errors);
     if backwards > 0 {
         say(format_args!(
@@ -79,6 +85,15 @@ pub fn run(args: Args) -> Result<()> {
         say("that may be too large for a browser; `rocsys-perfetto cut` makes pieces that load");
     }
     Ok(())
+}
+
+/// `processes` are in rank order. One that calls `exec` is there twice, with one pid.
+fn repeated_rank(processes: &[&Process]) -> Option<u64> {
+    processes.windows(2).find_map(|pair| {
+        let is_another = pair[0].original_pid() != pair[1].original_pid();
+        let rank = pair[0].rank()?;
+        (is_another && pair[1].rank() == Some(rank)).then_some(rank)
+    })
 }
 
 /// A flow leads to the end of each member that receives, from the start of the last to give.
