@@ -72,6 +72,10 @@ def test_an_empty_selection_is_explained(host, job, option, message):
     assert message in run.stderr and not list(run.folder.iterdir())
 
 
+def test_a_bare_name_gets_the_extension(host, job):
+    assert [file.name for file in host.tool("cut", job, "-o", "part").traces] == ["part.pftrace"]
+
+
 def test_a_large_trace_becomes_pieces_that_each_load(machine):
     calls = 2_050_000
     path = habits(machine, "calls", calls, settings={"sources": "hip,roctx"})

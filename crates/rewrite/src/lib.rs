@@ -11,7 +11,15 @@ mod survey;
 mod writer;
 
 use rocsys_reader::Trace;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// A bare name gets `.pftrace`, without which a folder would not give the file.
+fn with_extension(mut output: PathBuf) -> PathBuf {
+    if output.extension().is_none() && !output.is_dir() {
+        output.set_extension("pftrace");
+    }
+    output
+}
 
 /// Whether one of the two commands made this file.
 pub fn made(file: &Path) -> bool {

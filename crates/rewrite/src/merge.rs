@@ -35,7 +35,8 @@ struct Link {
     flow: u64,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(mut args: Args) -> Result<()> {
+    args.output = crate::with_extension(args.output);
     let trace = Trace::open(&args.traces)?;
     ensure_free(&args.output, false)?;
     let mut collector = Collector::default();

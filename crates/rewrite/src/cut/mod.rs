@@ -62,7 +62,8 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(mut args: Args) -> Result<()> {
+    args.output = crate::with_extension(args.output);
     ensure!(
         args.from.unwrap_or(0) <= args.to.unwrap_or(u64::MAX),
         "--from is after --to"
