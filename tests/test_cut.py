@@ -63,7 +63,7 @@ def test_by_rank_and_time_across_hosts(host, job):
     [
         ("--rank=9", "none of those ranks"),
         ("--range=nope", 'no ROCTx range "nope"'),
-        ("--category=kernel", "no category `kernel`"),
+        ("--category=kernel", "no category `kernel`; it has counters, "),
         ("--from=1h", "the trace is 199 ms long"),
     ],
 )

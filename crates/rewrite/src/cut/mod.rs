@@ -13,6 +13,7 @@ use rocsys_offline::output::ensure_free;
 use rocsys_offline::text::duration;
 use rocsys_reader::{Process, Trace, Value, limits};
 use selection::Windows;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -72,12 +73,7 @@ pub fn run(mut args: Args) -> Result<()> {
     ensure_free(&args.output, false)?;
 
     let (mut late_ends, mut ranges) = (HashMap::default(), HashMap::<usize, Vec<_>>::default());
-    let mut unseen_categories: HashSet<_> = args
-        .category
-        .iter()
-        .filter(|name| *name != COUNTERS)
-        .cloned()
-        .collect();
+    let mut categories = BTreeSet::from([COUNTERS.to_owned()]);
     let mut unseen_ranges: HashSet<_> = args.range.iter().cloned().collect();
     let survey = Survey::read(&trace, |slice, began_earlier| {
         let end = slice
@@ -86,8 +82,8 @@ pub fn run(mut args: Args) -> Result<()> {
         if began_earlier {
             late_ends.insert(slice.begin.position(), end);
         }
-        if !unseen_categories.is_empty() {
-            unseen_categories.remove(slice.category());
+        if !args.category.is_empty() && !categories.contains(slice.category()) {
+            categories.insert(slice.category().into());
         }
         if args.range.iter().any(|range| range == slice.name())
             && slice.category().starts_with("marker_")
@@ -100,8 +96,9 @@ pub fn run(mut args: Args) -> Result<()> {
         }
         Ok(())
     })?;
-    if let Some(category) = unseen_categories.iter().min() {
-        bail!("the trace has no category `{category}`");
+    if let Some(category) = args.category.iter().find(|&one| !categories.contains(one)) {
+        let known = Vec::from_iter(categories).join(", ");
+        bail!("the trace has no category `{category}`; it has {known}");
     }
     if let Some(range) = unseen_ranges.iter().min() {
         bail!("the trace has no ROCTx range \"{range}\"");
