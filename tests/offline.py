@@ -4,9 +4,9 @@ import json
 
 from harness.machine import PROGRAMS, How
 from harness.trace import Trace
+from tools.loopback import SIMULATED_RCCL_ENV
 from tools.project import COMMAND
 
-LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_P2P_DISABLE": "1"}
 HOSTILE = ['=cmd|"/c calc"!A1', "\x1b]0;title\x07\x1b[2J", 'two\nlines, "quoted" \\ \u202e 日本']
 
 
@@ -24,7 +24,7 @@ def rccl(machine, scenario):
     debian = machine.on("5.7").simulated(cpus=2, kernel_ns=50_000)
     roctx = debian.build("roctx/rocprofiler-sdk-roctx.c", shared=True)
     program = debian.build("rccl/scenarios.hip", libs=["rccl", roctx])
-    return debian.run(program, scenario, env=LOOPBACK)
+    return debian.run(program, scenario, env=SIMULATED_RCCL_ENV)
 
 
 def report(host, *arguments):

@@ -9,7 +9,7 @@ import pytest
 
 from harness.machine import PROGRAMS, Machine
 from harness.trace import Trace
-from tools import rocm
+from tools import loopback, rocm
 from tools.compiler import Toolchain
 from tools.packages import Conda, Debian, DebianFiles, Wheels
 from tools.project import output_of
@@ -28,9 +28,7 @@ LOCAL = {
     "OMPI_MCA_osc": "sm",
     "OMPI_MCA_coll": "^ucc,hcoll",
     "OMPI_MCA_mpi_yield_when_idle": "1",
-    "MPIR_CVAR_CH4_NETMOD": "ofi",
-    "FI_PROVIDER": "tcp",
-    "FI_TCP_IFACE": "lo",
+    **loopback.MPICH_ENV,
     "UCX_TLS": "self,sm",
 }
 
@@ -77,7 +75,7 @@ OPEN_MPI = Mpi(
     ("--oversubscribe", "--bind-to", "none"),
     ("-lmpi_usempif08", "-lmpi_usempi_ignore_tkr", "-lmpi_mpifh"),
 )
-MPICH = Mpi(Conda("mpich", ["mpich=4.3"]), ("-launcher", "fork", "-iface", "lo"), ("-lmpifort",))
+MPICH = Mpi(loopback.MPICH, loopback.MPICH_OPTIONS, ("-lmpifort",))
 
 
 @pytest.fixture(scope="module", params=[OPEN_MPI, MPICH], ids=["openmpi", "mpich"])

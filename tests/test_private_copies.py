@@ -7,9 +7,10 @@ from shutil import copy
 import pytest
 
 from harness.machine import PROGRAMS
-from test_rccl import LOOPBACK, about
+from test_rccl import about
 from tools import rocm
 from tools.cache import cached
+from tools.loopback import SIMULATED_RCCL_ENV
 from tools.packages.debian import LOADER, PATCHELF
 from tools.project import output_of
 
@@ -41,7 +42,7 @@ def test_private_copies_are_traced_from_the_first_call(machine, mode):
     # Debian's ROCm needs that release's C library.
     search = f"{rocm.STACKS['6.3'].libraries}:{rocm.TRIXIE.libraries}"
     python = [rocm.TRIXIE.root.path / LOADER, "--library-path", search, sys.executable]
-    run = machine.simulated(cpus=2).run(*python, script, wheel, mode, env=LOOPBACK)
+    run = machine.simulated(cpus=2).run(*python, script, wheel, mode, env=SIMULATED_RCCL_ENV)
     stems = tuple(name.removesuffix(".so") for name in SONAMES)
     mapped = {path for path in run.stdout.split() if Path(path).name.startswith(stems)}
     assert mapped == {str(wheel / name) for name in SONAMES}

@@ -8,8 +8,8 @@ import pytest
 from harness.machine import PROGRAMS, Machine, Simulation
 from harness.trace import Trace
 from tools import rocm
+from tools.loopback import SIMULATED_RCCL_ENV
 
-LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_P2P_DISABLE": "1"}
 SHARED = ("bytes", "comm", "seq", "ranks")
 
 
@@ -24,7 +24,7 @@ def debian(tmp_path_factory):
 def scenario(machine, name, **options):
     roctx = machine.build("roctx/rocprofiler-sdk-roctx.c", shared=True)
     program = machine.build("rccl/scenarios.hip", libs=["rccl", roctx])
-    return machine.run(program, name, env=LOOPBACK, **options)
+    return machine.run(program, name, env=SIMULATED_RCCL_ENV, **options)
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +212,9 @@ def test_rccls_own_tests_pass_under_the_tracer(debian, collective):
     program = debian.stack.prefix / "libexec/rocm/librccl1-tests/UnitTests"
     choice = {"UT_MIN_GPUS": "1", "UT_MAX_GPUS": "1", "UT_PROCESS_MASK": "1"}
     choice |= {"UT_DATATYPES": "ncclFloat32", "UT_REDOPS": "sum"}
-    run = debian.run(program, f"--gtest_filter={collective}.OutOfPlace", env=LOOPBACK | choice)
+    run = debian.run(
+        program, f"--gtest_filter={collective}.OutOfPlace", env=SIMULATED_RCCL_ENV | choice
+    )
     traces = [Trace(path) for path in run.traces]
     calls = [call for one in traces for call in one.slices("rccl_api", f"nccl{collective}")]
     copies = [

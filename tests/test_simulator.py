@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 
 from harness import How
+from tools.loopback import RCCL_ENV
 from tools.project import SIMULATOR
 
 DEVICE = "/sys/class/drm/renderD128/device"
@@ -65,8 +66,7 @@ def test_rocminfo_lists_the_agents(machine):
 def test_rccl_launches_on_each_rank(machine):
     machine = machine.on("5.7").simulated(cpus=2)
     program = machine.build("simulator_rccl.hip", libs=["rccl"])
-    loopback = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
-    run = machine.run(program, how=How.UNTRACED, env=loopback)
+    run = machine.run(program, how=How.UNTRACED, env=RCCL_ENV)
     assert sorted(work.gpu for work in run.log("kernel") if "ncclKernel" in work.name) == [0, 1]
     assert "rocsys-simgpu" not in run.stderr
 

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import open_ui
+from tools.loopback import RCCL_ENV
 from tools.project import ROOT
 
 CONFIGS = ROOT / "ui-configs"
@@ -50,7 +51,7 @@ def test_the_queries_agree_with_the_slices(run):
 def test_collectives_are_listed_by_operation_and_size(machine):
     machine = machine.simulated().on("5.7")
     program = machine.build("simulator_rccl.hip", libs=["rccl"])
-    run = machine.run(program, env={"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"})
+    run = machine.run(program, env=RCCL_ENV)
     [row] = run.trace.query(QUERIES["collectives"])
     assert "AllReduce" in row.collective
     assert (row.bytes, row.ranks, row.kernels) == (4096, 2, 2)

@@ -9,16 +9,14 @@ from tempfile import TemporaryDirectory
 
 from tools import rocm
 from tools.compiler import compile_program
-from tools.packages import Conda
+from tools.loopback import MPICH, MPICH_ENV, MPICH_OPTIONS, RCCL_ENV, SIMULATED_RCCL_ENV
 from tools.project import COMMAND, ROOT, SIMULATOR, Word, build_release, say, step
 
-# Unlike Open MPI's launcher, MPICH's can be kept on loopback.
-MPICH = Conda("mpich", ["mpich=4.3"])
 SIMULATED_ARCH = "gfx90a"
 
 
 def mpiexec() -> list[Word]:
-    return [MPICH.path / "bin" / "mpiexec", "-launcher", "fork", "-iface", "lo"]
+    return [MPICH.path / "bin" / "mpiexec", *MPICH_OPTIONS]
 
 
 def _mpi_flags() -> list[str]:
@@ -58,8 +56,8 @@ TRAINING = Example(
     gpus=8,
     stack=rocm.TRIXIE,
     libs=["rccl", "roctx64"],
-    env={"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"},
-    simulated_env={"NCCL_P2P_DISABLE": "1"},
+    env=RCCL_ENV,
+    simulated_env=SIMULATED_RCCL_ENV,
 )
 MPI = Example(
     "mpi",
@@ -69,7 +67,7 @@ MPI = Example(
     libs=["mpi"],
     flags=_mpi_flags,
     launcher=lambda: [*mpiexec(), "-n", "4"],
-    env={"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"},
+    env=MPICH_ENV,
 )
 EXAMPLES = {example.name: example for example in (PIPELINE, TRAINING, MPI)}
 

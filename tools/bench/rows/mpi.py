@@ -21,7 +21,9 @@ def _calling(call: str) -> Contender:
 def measure(bench: Bench) -> Iterator[Figure]:
     for call in ("Send", "Recv", "Allreduce"):
         untraced, what = _calling(call), f"added per MPI_{call}"
-        yield from beside_floor(bench, what, untraced, untraced.traced(), floors=1.5, rate=WIDE_RATE)
+        yield from beside_floor(
+            bench, what, untraced, untraced.traced(), floors=1.5, rate=WIDE_RATE
+        )
     untraced = _calling("Paused")
     paused = untraced.traced("paused", events_per_call=0)
     yield per_call(bench, "paused, per MPI_Win_sync", untraced, paused)

@@ -14,4 +14,6 @@ ORDER = 120
 def measure(bench: Bench) -> Iterator[Figure]:
     library = compile_program(BENCHES / "rccl_stand_in.c", shared=True)
     untraced = Contender("RCCL", [compile_program(BENCHES / "rccl.cpp", libs=[library])])
-    return beside_floor(bench, "added per collective", untraced, untraced.traced(), floors=1.5, rate=WIDE_RATE)
+    return beside_floor(
+        bench, "added per collective", untraced, untraced.traced(), floors=1.5, rate=WIDE_RATE
+    )
