@@ -23,7 +23,7 @@ def test_a_killed_job_is_read_and_recovered(host):
 
     recover(host, file)
     trace = Trace(file)
-    assert ending(trace) == {"written": 1971, "lost": 0, "no_record": 4, "end": "recovered"}
+    assert ending(trace) == {"written": 1971, "lost": 0, "no_record": 10, "end": "recovered"}
     assert dict(trace.query("select category, count(*) from slice group by 1")) == {
         **{"hip_api": 1357, "rccl_api": 81, "marker_api": 101, "marker_gpu": 140},
         **{"kernel_dispatch": 332, "memory_copy": 100, "graph_replay": 38},

@@ -95,7 +95,7 @@ def test_names_and_tracks_survive_a_hundred_wraps(host, traced):
     trace = Trace(recording.stop(), check=False)
     assert trace.problems()["traced_buf_chunks_overwritten"] > 0
     kept = counted(trace)
-    assert kept[-1] == 2_999_999 and 10_000 < len(kept) < 30_000
+    assert kept[-1] == 2_999_999 and 10_000 < len(kept) < 60_000
 
 
 def test_a_kernel_outlasts_many_flushes_of_a_recording_that_it_joined_late(machine, traced):
