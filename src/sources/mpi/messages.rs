@@ -147,7 +147,10 @@ fn outgoing(call: &Call, abi: &Abi) -> Labels {
         0.. => call.bytes(abi, Arg::SendCount, Arg::SendType),
         _ => 0,
     };
-    let seq = comm.map_or(ABSENT, |comm| comm.next_message(Direction::Out, peer, tag));
+    let seq = match comm {
+        Some(comm) => comm.next_message(Direction::Out, peer, tag),
+        None => ABSENT,
+    };
     Labels {
         bytes,
         seq,

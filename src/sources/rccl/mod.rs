@@ -149,7 +149,7 @@ fn operate(call: &mut Call, pattern: Pattern, datatype_at: usize, handle_at: usi
         #[inline(always)]
         |call| {
             let (handle, other, callee) =
-                (call[handle_at], call[handle_at - 1] as u32, call.callee);
+                (call[handle_at], call[handle_at - 1] as u32, call.callee());
             let numbered = communicators::with(handle, move |communicator| {
                 let member = communicator.member(handle, callee)?;
                 Some((

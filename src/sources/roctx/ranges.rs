@@ -1,6 +1,10 @@
 //! Ranges. The end of one is recorded if and only if its beginning was.
 
-use std::{cell::Cell, mem::ManuallyDrop};
+use std::{
+    cell::Cell,
+    mem::ManuallyDrop,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use super::{Text, write};
 use crate::{
@@ -12,7 +16,12 @@ use crate::{
 const LEVELS_PER_WORD: u64 = u64::BITS as u64;
 const STARTED_SLOTS: usize = 32;
 
+/// How many threads may have a recorded range open. While none has, a pause leaves them all alone:
+/// a range with no recorded one beneath it is known by its pop finding nothing.
+static FOLLOWED: AtomicUsize = AtomicUsize::new(0);
+
 struct Open {
+    is_followed: Cell<bool>,
     depth: Cell<u64>,
     /// Whether each of the innermost pushes was recorded, the last in the lowest bit.
     recorded: Cell<u64>,
@@ -25,6 +34,7 @@ struct Open {
 thread_local! {
     // It has no destructor, because other destructors may still close ranges.
     static OPEN: ManuallyDrop<Open> = const { ManuallyDrop::new(Open {
+        is_followed: Cell::new(false),
         depth: Cell::new(0),
         recorded: Cell::new(0),
         outer: Cell::new(Vec::new()),
@@ -35,11 +45,24 @@ thread_local! {
 impl Open {
     #[inline(always)]
     fn push(&self, is_recorded: bool) {
+        if !is_recorded && self.depth.get() == 0 {
+            return self.follow(false);
+        }
+        self.follow(true);
         if starts_a_word(self.depth.replace(self.depth.get() + 1)) {
             self.with_outer(|outer| outer.push(self.recorded.get()));
         }
         self.recorded
             .set(self.recorded.get() << 1 | u64::from(is_recorded));
+    }
+
+    #[inline(always)]
+    fn follow(&self, is_followed: bool) {
+        match (self.is_followed.replace(is_followed), is_followed) {
+            (false, true) => _ = FOLLOWED.fetch_add(1, Relaxed),
+            (true, false) => _ = FOLLOWED.fetch_sub(1, Relaxed),
+            _ => {}
+        }
     }
 
     /// Whether there was a push, and it was recorded.
@@ -88,7 +111,9 @@ pub fn forget_in_children() {
 #[inline]
 pub fn push(text: Text) {
     let is_recorded = session::is_recording();
-    OPEN.with(|open| open.push(is_recorded));
+    if is_recorded || FOLLOWED.load(Relaxed) > 0 {
+        OPEN.with(|open| open.push(is_recorded));
+    }
     if is_recorded {
         write(Kind::Push, &[], text);
     }
@@ -96,7 +121,7 @@ pub fn push(text: Text) {
 
 #[inline]
 pub fn pop() {
-    if OPEN.with(|open| open.pop()) {
+    if FOLLOWED.load(Relaxed) > 0 && OPEN.with(|open| open.pop()) {
         Recorder::current().write_words(Kind::Pop, 0, &[]);
     }
 }

@@ -21,7 +21,7 @@ impl Entry {
     /// `real` is a definition of this entry's function, and the words are a caller's arguments.
     #[inline(always)]
     pub unsafe fn enter<const N: usize>(
-        &'static self,
+        self,
         real: AnyFunction<N>,
         registers: [u64; REGISTERS],
         stack: &StackWords<N>,
@@ -31,10 +31,8 @@ impl Entry {
         let forward =
             |[a, b, c, d, e, f]: [u64; REGISTERS]| unsafe { real(a, b, c, d, e, f, *stack) };
         around(&mut Call {
-            callee: Callee {
-                entry: self,
-                address: real as usize,
-            },
+            entry: self,
+            real: real as usize,
             registers,
             stack: &stack.0,
             forward: &forward,
@@ -47,7 +45,7 @@ impl Entry {
 /// One definition of a wrapped function.
 #[derive(Clone, Copy)]
 pub struct Callee {
-    entry: &'static Entry,
+    names: &'static str,
     address: usize,
 }
 
@@ -55,7 +53,7 @@ impl Callee {
     /// The library that defines it. This is slow.
     pub fn library(self) -> Option<Library> {
         let defines = |library: &Library| {
-            let address = library.symbol(symbol(self.entry.names));
+            let address = library.symbol(symbol(self.names));
             address.is_some_and(|address| address.addr().get() == self.address)
         };
         rocsys_rebind::loaded().into_iter().find(defines)
@@ -65,7 +63,8 @@ impl Callee {
 /// A call that is under way. Indexing gives its arguments: six registers, which may be changed,
 /// and then the stack. The bits above a narrow one may be anything.
 pub struct Call<'a> {
-    pub callee: Callee,
+    entry: Entry,
+    real: usize,
     registers: [u64; REGISTERS],
     stack: &'a [u64],
     forward: &'a dyn Fn([u64; REGISTERS]) -> u64,
@@ -77,20 +76,28 @@ pub struct Call<'a> {
 impl Call<'_> {
     #[inline(always)]
     pub fn function(&self) -> FunctionId {
-        self.callee.entry.function
+        self.entry.function
+    }
+
+    #[inline(always)]
+    pub fn callee(&self) -> Callee {
+        Callee {
+            names: self.entry.names,
+            address: self.real,
+        }
     }
 
     /// Records the call's beginning, unless recording is paused. This starts the session.
     #[inline(always)]
     pub fn begin(&mut self, derived: &[u64]) {
-        if session::is_recording() && self.callee.entry.table.ensure_declared() {
+        if session::is_recording() && self.entry.table.ensure_declared() {
             self.write_beginning(Recorder::current(), 0, derived);
         }
     }
 
     /// As `begin`, and starts a flow. Returns the `cause` that ends it, or 0 if there is none.
     pub fn begin_with_flow(&mut self) -> u64 {
-        match session::is_recording() && self.callee.entry.table.ensure_declared() {
+        match session::is_recording() && self.entry.table.ensure_declared() {
             true => self.write_beginning(Recorder::current(), 1, &[]),
             false => 0,
         }
@@ -99,7 +106,7 @@ impl Call<'_> {
     /// As `begin`, for a caller that has this thread's recorder at hand. It starts no session.
     #[inline(always)]
     pub fn begin_on(&mut self, recorder: &'static Recorder) {
-        if self.callee.entry.table.is_open() && session::is_recording() {
+        if self.entry.table.is_open() && session::is_recording() {
             self.write_beginning(recorder, 0, &[]);
         }
     }
@@ -107,7 +114,7 @@ impl Call<'_> {
     /// Returns the call's correlation id.
     #[inline(always)]
     fn write_beginning(&mut self, recorder: &'static Recorder, flows: u8, derived: &[u64]) -> u64 {
-        let (entry, correlation) = (self.callee.entry, recorder.next_correlation());
+        let (entry, correlation) = (self.entry, recorder.next_correlation());
         let function = entry.function;
         let tag = CallTag { function, flows };
         let count = usize::from(entry.recorded_count) + derived.len();
@@ -130,8 +137,8 @@ impl Call<'_> {
 
     #[inline(always)]
     fn fill(&self, words: &mut [u64], derived: &[u64]) {
-        let (own, rest) = words.split_at_mut(self.callee.entry.recorded_count.into());
-        let mut left = self.callee.entry.recorded;
+        let (own, rest) = words.split_at_mut(self.entry.recorded_count.into());
+        let mut left = self.entry.recorded;
         for word in own {
             *word = self[left.trailing_zeros() as usize];
             left &= left - 1;
@@ -154,7 +161,7 @@ impl Call<'_> {
     #[inline(always)]
     pub fn end(&mut self, derived: &[u64]) {
         if let Some(recorder) = self.recorder.take() {
-            let count = self.callee.entry.results.len().min(1 + derived.len());
+            let count = self.entry.results.len().min(1 + derived.len());
             recorder.write(Kind::End, 0, count, |words| {
                 if let [result, rest @ ..] = words {
                     *result = self.result;
@@ -178,7 +185,7 @@ impl Call<'_> {
 
 #[inline(never)]
 fn begin_with_texts(
-    entry: &Entry,
+    entry: Entry,
     recorder: &Recorder,
     tag: CallTag,
     correlation: u64,

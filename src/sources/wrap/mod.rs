@@ -93,7 +93,7 @@ macro_rules! library {
             unsafe extern "C-unwind" fn replacement<const COPY: usize>(
                 a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, rest: StackWords<$stack>,
             ) -> u64 {
-                let (entry, around) = (&ENTRIES[Wrapped::$symbol as usize], around!($($around)?));
+                let (entry, around) = (const { ENTRIES[Wrapped::$symbol as usize] }, around!($($around)?));
                 // SAFETY: this replacement is running, and these are its caller's arguments.
                 unsafe { entry.enter(REAL.get(COPY), [a, b, c, d, e, f], &rest, around) }
             }

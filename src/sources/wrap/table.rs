@@ -85,6 +85,7 @@ impl Table {
 }
 
 /// One line of a table.
+#[derive(Clone, Copy)]
 pub struct Entry {
     pub(super) table: &'static Table,
     pub(super) function: FunctionId,
