@@ -39,6 +39,10 @@ def test_eight_nodes_replayed_64_times(each_stack):
     check_chain(each_stack.simulated(gpus=1), "captured", 8, 64)
 
 
+def test_replays_in_quick_succession_crash_nothing_and_keep_their_times(each_stack):
+    check_chain(each_stack.simulated(gpus=1, kernel_ns=100), "captured", 16, 2000)
+
+
 @pytest.mark.parametrize(("shape", "nodes"), [("captured", 1000), ("built", 6)])
 def test_nodes_keep_their_numbers(machine, shape, nodes):
     check_chain(machine.simulated(gpus=1), shape, nodes, 3)

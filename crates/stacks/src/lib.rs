@@ -18,6 +18,7 @@ use std::io;
 
 pub use events::{event_names, suitable_period};
 pub use sampler::Sampler;
+pub use threads::cpu_time_if_runnable;
 
 pub const HIGHEST_FREQUENCY: u32 = 10_000;
 

@@ -42,6 +42,13 @@ pub fn blocked_at(tid: u32) -> Option<Registers> {
     (sp != 0).then_some(Registers { ip, sp, bp: None })
 }
 
+/// The nanoseconds that a thread of this process has run, if it is on a CPU or waits for one.
+pub fn cpu_time_if_runnable(tid: u32) -> Option<u64> {
+    let stat = read(tid, "stat")?;
+    let is_runnable = stat.rsplit_once(") ")?.1.starts_with('R');
+    os::cpu_time(tid).filter(|_| is_runnable)
+}
+
 #[derive(Default)]
 pub struct Thread {
     tid: u32,

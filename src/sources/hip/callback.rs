@@ -11,7 +11,7 @@ use super::{
     plan::{Plan, Way},
     table::Release,
 };
-use crate::{os::shielded, record::Function, session::Recorder};
+use crate::{os::shielded, record::Function, session::Recorder, sources::hsa::replays};
 
 const DOMAIN_COMMANDS: u32 = 2;
 const DOMAIN_API: u32 = 3;
@@ -41,6 +41,7 @@ struct Tail {
 pub struct Plans {
     release: &'static str,
     block_bytes: usize,
+    has_faulty_replays: bool,
     /// By HIP's id.
     plans: Box<[Plan]>,
 }
@@ -58,6 +59,7 @@ impl Plans {
         let plans = Self {
             release: release.name,
             block_bytes: release.block_bytes,
+            has_faulty_replays: replays::are_faulty_in(release.name),
             plans: plans.into(),
         };
         (plans, functions)
@@ -154,7 +156,12 @@ unsafe extern "C" fn enter_observed<const DRAWN: bool>(_: u32, block: *mut Block
     // SAFETY: HIP calls this for an accepted block, and has filled in the plan's fields.
     let (Tail { recorder, plan, .. }, call, correlation) =
         unsafe { (tail(block), read_call(block), (*block).correlation) };
-    plan.enter(way(DRAWN), recorder, correlation, &call);
+    let launch = plan.enter(way(DRAWN), recorder, correlation, &call);
+    if launch.is_some_and(|launch| launch.is_graph())
+        && PLANS.get().is_some_and(|plans| plans.has_faulty_replays)
+    {
+        replays::begin_launch(correlation);
+    }
 }
 
 const fn way(is_drawn: bool) -> Way {
@@ -165,6 +172,7 @@ unsafe extern "C" fn exit_observed<const DRAWN: bool>(_: u32, block: *mut Block)
     // SAFETY: HIP calls this for an accepted block, whose fields it leaves as they were.
     let (Tail { recorder, plan, .. }, call) =
         (unsafe { tail(block) }, || unsafe { read_call(block) });
+    replays::end_launch();
     plan.exit(way(DRAWN), recorder, call, &[]);
     if let Some(offset) = plan.text_offset() {
         // SAFETY: HIP made this copy with `strdup` for the tracer, and forgets it.

@@ -16,7 +16,10 @@ use crate::{
     session::{self, Recorder},
     sources::{
         agents,
-        hsa::stamps::{self, Span},
+        hsa::{
+            replays,
+            stamps::{self, Span},
+        },
         is_on, kernels,
     },
 };
@@ -73,6 +76,7 @@ pub fn connect() {
 /// # Safety
 /// `data` is what HIP passes for a command.
 pub unsafe fn on_command(operation: u32, data: *mut c_void) -> c_int {
+    replays::end_turn();
     match data as usize {
         // HIP asks whether to time a new command. It times no copy unless dispatches are wanted.
         0 if is_wanted(operation) && (is_on(Source::Kernel) || is_on(Source::Copy)) => WANTED,
@@ -132,8 +136,8 @@ unsafe fn completion(activity: &Activity) -> Option<Completion> {
         let reported = [activity.begin_ns, activity.end_ns];
         let [begin_ns, end_ns] = in_boottime(match (activity.operation, activity.command) {
             (COPY, _) => stamps::of_copy(reported),
-            (_, TASK) => stamps::of_graph_kernel(reported),
-            _ => stamps::of_kernel(reported),
+            (_, TASK) => replays::of_kernel(activity.correlation, reported),
+            _ => reported,
         });
         let (correlation, queue) = (activity.correlation, activity.queue as u32);
         Completion {

@@ -75,6 +75,10 @@ impl Intent {
         }
     }
 
+    pub fn is_graph(&self) -> bool {
+        matches!(self.what, What::Graph(_))
+    }
+
     pub fn flows(&self) -> u8 {
         match self.what {
             What::Work(_) => 1,

@@ -9,6 +9,7 @@ mod jobs;
 mod memory;
 mod packet;
 mod queues;
+pub mod replays;
 mod runtime;
 mod signals;
 pub mod stamps;

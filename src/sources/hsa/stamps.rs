@@ -1,24 +1,22 @@
-//! The times that HIP fetches from ROCr, which put right two faults in its records.
+//! The times that HIP fetches from ROCr, which put right its records.
 //!
-//! - A copy that follows a kernel is timed from the barrier before it, and so includes its wait.
-//! - HIP 6.2 and 6.3 pair a graph's kernels with times in the order in which they fetched them. The
-//!   closing barrier's time may come first, which shifts all others by one and drops the last.
+//! A copy that follows a kernel is timed from the barrier before it, and so includes its wait.
+//! What befalls the kernels of a graph is in [`replays`].
 
 use std::{
     cell::Cell,
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use super::{
+    replays,
     runtime::{SUCCESS, Status},
     table::{Tables, originals},
 };
-use crate::{os::shielded, session::Recorder};
+use crate::os::shielded;
 
 const MAX_COPIES: usize = 1 << 13;
-const MAX_THREADS: usize = 64;
-const MAX_GRAPH_KERNELS: usize = 1 << 15;
 
 /// A begin and an end, as ROCr gives them.
 pub type Span = [u64; 2];
@@ -26,16 +24,14 @@ pub type Span = [u64; 2];
 originals! {
     DISPATCH_TIME = hsa_amd_profiling_get_dispatch_time(u64, u64, *mut Span);
     COPY_TIME = hsa_amd_profiling_get_async_copy_time(u64, *mut Span);
+    RESET = hsa_signal_silent_store_relaxed(u64, i64) -> ();
 }
 
 /// For the begin of a barrier, that of the copy whose time was fetched next.
 static COPY_BEGINS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
-/// By thread: a time that was fetched before an earlier one, and those fetched since.
-static DISPLACED: Mutex<BTreeMap<u32, VecDeque<Span>>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     static LAST_FETCHED: Cell<Option<Span>> = const { Cell::new(None) };
-    static HAS_DISPLACED: Cell<bool> = const { Cell::new(false) };
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -45,6 +41,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn wrap(tables: &mut Tables) {
     DISPATCH_TIME.replace(tables, dispatch_time);
     COPY_TIME.replace(tables, copy_time);
+    RESET.replace(tables, reset);
 }
 
 unsafe extern "C-unwind" fn dispatch_time(agent: u64, signal: u64, result: *mut Span) -> Status {
@@ -52,7 +49,8 @@ unsafe extern "C-unwind" fn dispatch_time(agent: u64, signal: u64, result: *mut 
     unsafe {
         let status = DISPATCH_TIME.get()(agent, signal, result);
         if status == SUCCESS {
-            dispatch_fetched(*result);
+            LAST_FETCHED.set(Some(*result));
+            replays::fetched(signal, *result);
         }
         status
     }
@@ -69,25 +67,10 @@ unsafe extern "C-unwind" fn copy_time(signal: u64, result: *mut Span) -> Status 
     }
 }
 
-fn dispatch_fetched(span: Span) {
-    let displaced = LAST_FETCHED
-        .replace(Some(span))
-        .filter(|last| span[0] < last[0]);
-    if displaced.is_none() && !HAS_DISPLACED.get() {
-        return;
-    }
-    shielded(|| {
-        let (mut threads, tid) = (lock(&DISPLACED), Recorder::current().tid());
-        if threads.len() > MAX_THREADS {
-            threads.clear();
-        }
-        let spans = threads.entry(tid).or_default();
-        if displaced.is_some() {
-            *spans = displaced.into_iter().collect();
-        }
-        spans.push_back(span);
-        HAS_DISPLACED.set(spans.len() < MAX_GRAPH_KERNELS);
-    });
+unsafe extern "C-unwind" fn reset(signal: u64, value: i64) {
+    replays::resetting(signal);
+    // SAFETY: these are the caller's arguments.
+    unsafe { RESET.get()(signal, value) }
 }
 
 fn copy_fetched([begin, _]: Span) {
@@ -105,7 +88,6 @@ fn copy_fetched([begin, _]: Span) {
 
 /// When a copy that HIP reports with these times really ran.
 pub fn of_copy([begin, end]: Span) -> Span {
-    forget_displaced();
     let real_begin = shielded(|| lock(&COPY_BEGINS).remove(&begin)).flatten();
     [
         real_begin
@@ -113,33 +95,4 @@ pub fn of_copy([begin, end]: Span) -> Span {
             .unwrap_or(begin),
         end,
     ]
-}
-
-/// When a kernel that HIP reports by itself ran.
-pub fn of_kernel(span: Span) -> Span {
-    forget_displaced();
-    span
-}
-
-/// When a kernel that HIP reports as part of a graph, with these times, really ran.
-pub fn of_graph_kernel(span: Span) -> Span {
-    let next_of_displaced = || {
-        let mut threads = lock(&DISPLACED);
-        let spans = threads.get_mut(&Recorder::current().tid())?;
-        spans.pop_front_if(|first| *first == span)?;
-        spans.front().copied()
-    };
-    HAS_DISPLACED
-        .get()
-        .then(|| shielded(next_of_displaced))
-        .flatten()
-        .flatten()
-        .unwrap_or(span)
-}
-
-/// Other work has been reported, so the graph that the times were fetched for is over.
-fn forget_displaced() {
-    if HAS_DISPLACED.replace(false) {
-        shielded(|| lock(&DISPLACED).remove(&Recorder::current().tid()));
-    }
 }
