@@ -22,9 +22,11 @@ SHAPES = {
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    source, toolchain = BENCHES / "work.hip", rocm.DEFAULT.toolchain()
-    program = compile_program(source, toolchain, architectures=["gfx90a"], libs=[stand_in()])
     for shape, (what, pieces) in SHAPES.items():
+        # With empty callbacks, HIP 6.3 corrupts its heap in quick replays.
+        toolchain = (rocm.FORKY if shape == "graphs" else rocm.DEFAULT).toolchain()
+        source = BENCHES / "work.hip"
+        program = compile_program(source, toolchain, architectures=["gfx90a"], libs=[stand_in()])
         empty = Contender(f"{shape} callbacks", [program, shape, "callbacks"], gpus=1)
         traced = Contender(shape, [program, shape], gpus=1).traced(shape, 1 + pieces)
         timings = bench.take_turns([empty, traced], Round(bench.calls(10_000) // pieces), turns=15)
