@@ -139,6 +139,14 @@ def test_a_runtime_package_traces_with_its_own_library(machine, runtime, tmp_pat
     output_of("diff", "--recursive", ROOT / "ui-configs", configs)
 
 
+def test_a_runtime_package_has_the_licences_of_what_is_linked_in(runtime):
+    [file] = [*runtime.glob("share/doc/*/copyright"), *runtime.glob("share/licenses/*/*")]
+    text = file.read_text()
+    assert text.startswith((ROOT / "LICENSE").read_text().strip())
+    assert "\nperfetto-sdk-sys v1.4.0: Apache-2.0\n" in text
+    assert "Apache License" in text and "\nproptest v" not in text
+
+
 def test_each_subcommand_has_a_man_page(runtime):
     usage = output_of(runtime / "bin" / "rocsys-perfetto", "--help")
     subcommands = set(re.findall(r"^  ([a-z]+) ", usage, re.MULTILINE)) - {"help"}

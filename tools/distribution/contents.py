@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tools.distribution.binaries import NAME, SONAME, Binaries
 from tools.distribution.files import copy, copy_folder, fill, write
+from tools.distribution.notices import licences
 from tools.project import ROOT, output_of
 
 RUNTIME = "The command and the tracer's library. ROCm is whichever the traced program loads."
@@ -31,7 +32,7 @@ def runtime(binaries: Binaries, layout: Layout, prefix: Path) -> None:
     (prefix / layout.libraries / SONAME).symlink_to(versioned)
 
     copy_folder(ROOT / "ui-configs", prefix / "share" / NAME / "ui-configs")
-    copy(ROOT / "LICENSE", prefix / layout.licence.format(NAME))
+    write(prefix / layout.licence.format(NAME), licences())
     for shell, file in {
         "bash": f"share/bash-completion/completions/{NAME}",
         "fish": f"share/fish/vendor_completions.d/{NAME}.fish",

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from tools.distribution.binaries import NAME, SONAME, Binaries
-from tools.distribution.files import copy, copy_folder, fill
+from tools.distribution.files import copy, copy_folder, fill, write
+from tools.distribution.notices import licences
 from tools.distribution.portable import GLIBC
 from tools.packages import Wheels
 from tools.project import ROOT, output_of
@@ -27,7 +28,7 @@ def build(binaries: Binaries, scratch: Path, output: Path) -> list[Path]:
     data, info = (root / f"{MODULE}-{binaries.version}.{kind}" for kind in ("data", "dist-info"))
     copy(binaries.command, data / "scripts" / NAME, 0o755)
     copy_folder(ROOT / "ui-configs", data / "data" / "share" / NAME / "ui-configs")
-    copy(ROOT / "LICENSE", info / "LICENSE")
+    write(info / "LICENSE", licences())
     fill(info, "METADATA", version=binaries.version)
     fill(info, "WHEEL", glibc=GLIBC.replace(".", "_"))
     pack = [sys.executable, "-m", "wheel", "pack"]
