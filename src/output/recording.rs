@@ -12,6 +12,8 @@ use crate::bridge::service::{self, Demands};
 /// counted, not timed, so that a process that was stopped and continued does not give up.
 const NAP: Duration = Duration::from_micros(500);
 const NAPS_FOR_ROOM: u32 = 1000;
+/// The in-process service makes no room while it writes its file, and gets a file's two seconds.
+const NAPS_FOR_OWN_ROOM: u32 = 4000;
 /// The service also collects what a process has left, so an exit need not wait long.
 const NAPS_FOR_DELIVERY: u32 = 200;
 /// The room that is kept for `Trace end`, which tells what was lost.
@@ -118,7 +120,7 @@ impl Recording {
     }
 
     pub fn write(&mut self, packets: &[u8], events: u64) {
-        self.is_behind = self.is_behind || !self.send(packets, RESERVE_BYTES, NAPS_FOR_ROOM);
+        self.is_behind = self.is_behind || !self.send(packets, RESERVE_BYTES, self.naps_for_room());
         match self.is_behind {
             false => self.written_events += events,
             true => self.lost_events += events,
@@ -127,12 +129,23 @@ impl Recording {
 
     /// Writes the last chunks, which start an epoch.
     pub fn close(&mut self, last_words: &[Chunk]) {
-        let naps = if self.is_behind { 0 } else { NAPS_FOR_ROOM };
+        let naps = if self.is_behind {
+            0
+        } else {
+            self.naps_for_room()
+        };
         self.start_afresh();
         self.is_behind = !last_words
             .iter()
             .all(|last| self.send(&last.packets, 0, naps));
         self.link.pin_mut().commit();
+    }
+
+    fn naps_for_room(&self) -> u32 {
+        match self.is_in_process() {
+            true => NAPS_FOR_OWN_ROOM,
+            false => NAPS_FOR_ROOM,
+        }
     }
 
     /// Sends nothing unless there is room for all, since half a chunk may hold half a kernel.

@@ -3,6 +3,7 @@
 //! The first page holds the [`Header`], and the words follow it.
 
 use std::{
+    arch::asm,
     fs::{self, File},
     io,
     marker::PhantomData,
@@ -19,6 +20,9 @@ use rustix::fs::{FallocateFlags, fallocate};
 
 use super::cursors::{Consumer, Cursor, Memory};
 
+/// A lap later, a line is in the cache of the writer's core. Asking for it this early hides the wait.
+const PREFETCH_WORDS: usize = 128;
+const LINE_WORDS: usize = 8;
 const HEADER_BYTES: usize = 4096;
 
 #[repr(C)]
@@ -112,6 +116,12 @@ impl Cursor for AtomicU64 {
     }
 }
 
+#[inline(always)]
+fn prefetch_for_writing(word: *const u64) {
+    // SAFETY: a prefetch changes no memory, and does not fault at any address.
+    unsafe { asm!("prefetchw [{}]", in(reg) word, options(nostack, preserves_flags, readonly)) };
+}
+
 impl Memory for Ring<'_> {
     #[inline(always)]
     fn capacity(&self) -> u64 {
@@ -129,6 +139,11 @@ impl Memory for Ring<'_> {
 
     #[inline(always)]
     unsafe fn write(&self, at: usize, words: usize, fill: impl FnOnce(&mut [u64])) {
+        let ahead = self.words.as_ptr().wrapping_add(at + PREFETCH_WORDS);
+        prefetch_for_writing(ahead);
+        for line in 1..words.div_ceil(LINE_WORDS) {
+            prefetch_for_writing(ahead.wrapping_add(line * LINE_WORDS));
+        }
         // SAFETY: the caller vouches for the bounds and for being alone.
         fill(unsafe { slice::from_raw_parts_mut(self.words.add(at).as_ptr(), words) });
     }

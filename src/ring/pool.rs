@@ -20,10 +20,15 @@ use crate::{
     record::Record,
 };
 
-/// The first rings are large, and the rest small, so that a thousand threads stay affordable.
-const LARGE_RINGS: usize = 14;
-const LARGE_RING_BYTES: usize = 1 << 20;
-const SMALL_RING_BYTES: usize = 1 << 18;
+/// The first threads do most programs' work, and each quarter of a ring costs a checkpoint. Later
+/// rings are smaller, so that a thousand threads stay affordable. Ring 0 is for definitions.
+const fn ring_bytes(index: usize) -> usize {
+    match index {
+        1..4 => 4 << 20,
+        0 | 4..14 => 1 << 20,
+        _ => 256 << 10,
+    }
+}
 
 /// Nobody waits for a writer that has made no progress for 2 s. No nap counts for more than its
 /// intended length, so that a process that was stopped and continued does not give up.
@@ -74,12 +79,8 @@ impl Pool {
             return Ok(producer);
         }
         let index = rings.all.len();
-        let bytes = match index {
-            ..LARGE_RINGS => LARGE_RING_BYTES,
-            _ => SMALL_RING_BYTES,
-        };
         let path = self.folder.as_ref().map(|f| f.join(RingFile::name(index)));
-        let (ring, recoverable) = Ring::create(path.as_deref(), bytes)?;
+        let (ring, recoverable) = Ring::create(path.as_deref(), ring_bytes(index))?;
         if let Some(folder) = self.folder.as_ref().filter(|_| !recoverable) {
             // Recovery from the other rings would cut this one's events out of the trace.
             os::remove_folder(folder);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     canvas::{Canvas, Track},
     catalog::Catalog,
-    gpu::{ProjectionId, Projections},
+    gpu::{Enclosing, ProjectionId, Projections},
     lanes::Lanes,
     sequence::Label,
 };
@@ -90,12 +90,7 @@ impl Ranges {
     }
 
     /// The projections of the ranges that a thread has started.
-    pub fn project(
-        &mut self,
-        tid: u32,
-        projections: &mut Projections,
-        into: &mut Vec<ProjectionId>,
-    ) {
+    pub fn project(&mut self, tid: u32, projections: &mut Projections, into: &mut Enclosing) {
         for Range {
             projection, text, ..
         } in self.open.values_mut().filter(|r| r.tid == tid)

@@ -3,7 +3,7 @@
 use super::{
     State, Timeline,
     canvas::{Row, Track},
-    gpu::{Expected, Job, Pending, Replay},
+    gpu::{Enclosing, Expected, Job, Pending, Replay},
     threads::as_text,
 };
 use crate::record::{
@@ -130,7 +130,7 @@ impl Timeline {
             let stream = thread.stream(&mut self.catalog, launch.stream);
             (stream.number, stream.agent.unwrap_or(launch.agent))
         };
-        let mut projections = Vec::new();
+        let mut projections = Enclosing::new();
         ranges.project(thread.tid, &mut gpu.projections, &mut projections);
         thread.project(&mut gpu.projections, &mut projections);
         let row = Row {

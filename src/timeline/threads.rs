@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 use super::{
     canvas::{Canvas, Meter, PROCESS, Track},
     catalog::{Catalog, Stream},
-    gpu::{Gpu, ProjectionId, Projections},
+    gpu::{Enclosing, Gpu, ProjectionId, Projections},
     sequence::{Details, Label, Name},
 };
 use crate::{
@@ -98,7 +98,7 @@ impl Thread {
     }
 
     /// The projections of the open ranges, outermost first.
-    pub fn project(&mut self, projections: &mut Projections, into: &mut Vec<ProjectionId>) {
+    pub fn project(&mut self, projections: &mut Projections, into: &mut Enclosing) {
         for index in 0..self.open.len() {
             if let Opened::Range {
                 text_start,

@@ -26,7 +26,7 @@ use measurements::Measurements;
 use meters::Meters;
 use pending::PendingLaunches;
 pub use pending::{Expected, Pending};
-pub use projections::{ProjectionId, Projections};
+pub use projections::{Enclosing, ProjectionId, Projections};
 use rows::Rows;
 
 /// With more launches waiting for a record, the older half is given up on.
@@ -122,7 +122,7 @@ impl Gpu {
             self.meters
                 .change(pending.row.agent, Meter::Queued, left_ns, -1);
             self.projections
-                .release(&std::mem::take(&mut pending.projections));
+                .release(&std::mem::take::<Enclosing>(&mut pending.projections));
         }
         for &lane in pending.replay().map_or(&[][..], |replay| &replay.lanes) {
             self.rows

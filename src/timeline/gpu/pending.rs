@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{graphs::Replay, jobs::Job, projections::ProjectionId};
+use super::{graphs::Replay, jobs::Job, projections::Enclosing};
 use crate::{
     record::{Collective, FunctionId, Launch},
     timeline::{
@@ -62,7 +62,7 @@ pub struct Pending {
     pub(super) launch: Launch,
     pub(super) expected: Expected,
     pub(super) collective: Option<Box<Collective>>,
-    pub(super) projections: Vec<ProjectionId>,
+    pub(super) projections: Enclosing,
     flows_used: u8,
     /// The end of the last work reported.
     pub(super) done_ns: Option<u64>,
@@ -79,7 +79,7 @@ impl Pending {
         row: Row,
         launch: Launch,
         expected: Expected,
-        projections: Vec<ProjectionId>,
+        projections: Enclosing,
     ) -> Self {
         Self {
             ns,

@@ -1,8 +1,10 @@
 //! ROCTx ranges as the GPU saw them: on each stream, from the start of the first work that was
 //! launched inside a range to the end of the last.
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::timeline::{
     canvas::{Canvas, Row, Track},
@@ -12,14 +14,16 @@ use crate::timeline::{
 };
 
 pub type ProjectionId = u64;
+/// Those around one launch, outermost first.
+pub type Enclosing = SmallVec<[ProjectionId; 4]>;
 
 #[derive(Serialize, Deserialize)]
 struct Projection {
-    text: String,
+    text: CompactString,
     depth: u16,
     /// Its launches that are not settled, and one more while the range is open.
     holds: u32,
-    spans: Vec<(Row, u64, u64)>,
+    spans: SmallVec<[(Row, u64, u64); 1]>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,10 +39,10 @@ impl Projections {
     pub fn open(&mut self, text: &str, depth: usize) -> ProjectionId {
         self.last_id += 1;
         let projection = Projection {
-            text: text.to_owned(),
+            text: text.into(),
             depth: depth as u16,
             holds: 1,
-            spans: Vec::new(),
+            spans: SmallVec::new(),
         };
         self.growing.insert(self.last_id, projection);
         self.last_id
