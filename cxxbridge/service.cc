@@ -22,6 +22,10 @@ constexpr uint32_t kSharedBytes = 8 << 20;
 constexpr uint32_t kPageBytes = 16 << 10;
 constexpr size_t kPageHeaderBytes = 64;
 constexpr uint32_t kReconnectMs = 250;
+// Full pages are announced together, since each announcement wakes two threads.
+constexpr uint32_t kCommitBatchMs = 2;
+// A free page is in the cache of the service's core, and is asked for this far ahead.
+constexpr size_t kPrefetchBytes = 1024;
 
 // What the service's thread and the writer share. It is never destroyed.
 struct Hub {
@@ -144,6 +148,7 @@ class Sequence final : public Recording {
     // The other policies freeze for half a minute, or end the process.
     writer_ = endpoint.CreateTraceWriter(static_cast<perfetto::BufferID>(config.target_buffer()),
                                          perfetto::BufferExhaustedPolicy::kDrop);
+    endpoint.MaybeSharedMemoryArbiter()->SetBatchCommitsDuration(kCommitBatchMs);
     auto* memory = endpoint.shared_memory();
     pages_.Initialize(static_cast<uint8_t*>(memory->start()), memory->size(),
                       endpoint.shared_buffer_page_size_kb() << 10,
@@ -184,8 +189,7 @@ class Sequence final : public Recording {
       const uint8_t* const end = start + length;
       if (next != first && static_cast<size_t>(end - first) > most) break;
       const uint8_t* const fields = ParseVarInt(start + 1, end, &sequence);
-      if (keeps_all || passes_filter(fields, end - fields))
-        writer_->NewTracePacket()->AppendRawProtoBytes(fields, end - fields);
+      if (keeps_all || passes_filter(fields, end - fields)) append(fields, end - fields);
       next = end;
     }
     return writer_->drop_count() == drops ? next - first : 0;
@@ -210,6 +214,12 @@ class Sequence final : public Recording {
 
  private:
   size_t page_payload() const { return pages_.page_size() - kPageHeaderBytes; }
+
+  void append(const uint8_t* fields, size_t length) {
+    auto packet = writer_->NewTracePacket();
+    asm volatile("prefetchw (%0)" : : "r"(packet->stream_writer()->write_ptr() + kPrefetchBytes));
+    packet->AppendRawProtoBytes(fields, length);
+  }
 
   bool passes_filter(const uint8_t* fields, size_t length) {
     if (filter_.hides(fields, length)) return false;
