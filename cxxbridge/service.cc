@@ -182,13 +182,15 @@ class Sequence final : public Recording {
     const uint64_t drops = writer_->drop_count();
     const bool keeps_all = filter_.is_idle();
     const uint8_t* next = first;
+    // Each tag has one byte. Every packet starts with the same sequence, which the service refuses.
+    uint64_t length, sequence;
+    const uint8_t* const head = ParseVarInt(first + 1, last, &length);
+    const size_t sequence_bytes = ParseVarInt(head + 1, last, &sequence) - head;
     while (next != last) {
-      // Each tag has one byte. The service refuses a packet that names its own sequence.
-      uint64_t length, sequence;
       const uint8_t* const start = ParseVarInt(next + 1, last, &length);
       const uint8_t* const end = start + length;
       if (next != first && static_cast<size_t>(end - first) > most) break;
-      const uint8_t* const fields = ParseVarInt(start + 1, end, &sequence);
+      const uint8_t* const fields = start + sequence_bytes;
       if (keeps_all || passes_filter(fields, end - fields)) append(fields, end - fields);
       next = end;
     }

@@ -103,15 +103,21 @@ impl Timebase {
 
     #[inline]
     pub fn ns(&self, tick: u64) -> u64 {
-        let (anchor, rate) = if tick < self.previous.tick {
-            (self.previous, self.overall_rate)
-        } else if tick <= self.latest.tick {
-            (self.previous, self.recent_rate)
-        } else {
-            (self.latest, self.overall_rate)
+        if !(self.previous.tick..=self.latest.tick).contains(&tick) {
+            return self.extrapolated(tick);
+        }
+        let elapsed = u128::from(tick - self.previous.tick) * u128::from(self.recent_rate as u64);
+        self.previous.ns.wrapping_add((elapsed >> 32) as u64)
+    }
+
+    #[cold]
+    fn extrapolated(&self, tick: u64) -> u64 {
+        let anchor = match tick < self.previous.tick {
+            true => self.previous,
+            false => self.latest,
         };
         let ticks = tick.wrapping_sub(anchor.tick) as i64;
-        let elapsed = (i128::from(ticks) * i128::from(rate)) >> 32;
+        let elapsed = (i128::from(ticks) * i128::from(self.overall_rate)) >> 32;
         let ns = anchor.ns.saturating_add_signed(elapsed as i64);
         ns.max(self.first.ns)
     }
