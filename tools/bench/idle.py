@@ -31,7 +31,7 @@ def start_up(bench: Bench, what: str, untraced: Contender, idle: Contender) -> F
     bench.folder.mkdir(parents=True, exist_ok=True)
     pairs = [
         (_lifetime_ms(bench, untraced), _lifetime_ms(bench, idle))
-        for _ in range(bench.repeats(TURNS))
+        for _ in range(bench.repeats(3 * TURNS))
     ]
     baseline = median(without for without, _ in pairs)
     added = median(loaded - without for without, loaded in pairs)
