@@ -1,6 +1,7 @@
 """What the tracer costs after `roctxProfilerPause`: at start, and per call."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tools.bench.contenders import hip, roctx
 from tools.bench.figures import Figure
@@ -19,4 +20,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield start_up(bench, "start, plain program", *ranges)
     yield start_up(bench, "start, linked to HIP", *calls)
     yield per_call(bench, "per HIP call", *calls)
-    yield per_call(bench, "per ROCTx range", *ranges)
+    pair = per_call(bench, "per ROCTx push and pop", *ranges)
+    yield replace(pair, limit=2 * pair.limit)
