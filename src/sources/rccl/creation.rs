@@ -102,12 +102,12 @@ fn expect(address: u64, id: u64) {
     let awaited = Awaited { address, id, group };
     lock().awaited.retain(|other| other.address != address);
     // Until its group ends, the place may still hold whatever the program left there.
-    // SAFETY: the call is returning.
-    match group
-        .is_none()
-        .then(|| unsafe { awaited.settle() })
-        .flatten()
-    {
+    let settled = match group {
+        // SAFETY: the call is returning.
+        None => unsafe { awaited.settle() },
+        Some(_) => None,
+    };
+    match settled {
         Some((handle, id)) => communicators::register(handle, id),
         None => {
             lock().awaited.push(awaited);
