@@ -117,7 +117,10 @@ static void plugins(void) {
 }
 
 static void *churn_on_thread(void *unused) {
-    for (int i = 0; i < 500; i++) use_plugin(i % 2 ? "./first.so" : "./second.so", 0);
+    // Long enough for timers, which fire once in a tick of the kernel.
+    long end = now(CLOCK_THREAD_CPUTIME_ID) + 200000000;
+    for (int i = 0; now(CLOCK_THREAD_CPUTIME_ID) < end; i++)
+        use_plugin(i % 2 ? "./first.so" : "./second.so", 0);
     return unused;
 }
 
