@@ -116,7 +116,7 @@ fn write(out: &mut impl Write, sample: &Sample) {
     for frame in sample.new_frames {
         let (name, build_id) = (
             frame.function.as_deref().unwrap_or("?"),
-            frame.build_id.len(),
+            String::from_iter(frame.build_id.iter().map(|byte| format!("{byte:02x}"))),
         );
         writeln!(
             out,

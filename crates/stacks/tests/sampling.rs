@@ -25,7 +25,7 @@ struct Sample {
 #[derive(Default)]
 struct Run {
     printed: Vec<u64>,
-    /// Function, module, address and the length of the build id.
+    /// Function, module, address and build id.
     frames: Vec<Vec<String>>,
     samples: Vec<Sample>,
     messages: String,
@@ -176,7 +176,7 @@ fn addresses_are_those_of_the_file_however_it_is_linked() {
         let run = Run::new(&folder, "handler", "cpu:1000", Own);
         let frame = run.frames.iter().find(|frame| frame[0] == "light").unwrap();
         let found = folder.output(Command::new("addr2line").args(["-fe", &frame[1], &frame[2]]));
-        assert_eq!((found.lines().next(), &*frame[3]), (Some("light"), "20"));
+        assert_eq!((found.lines().next(), frame[3].len()), (Some("light"), 40));
     }
 }
 
