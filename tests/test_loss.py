@@ -37,8 +37,8 @@ def hanging(host, steps):
 
 
 def test_a_slow_disk_stalls_the_program_and_loses_nothing(host):
-    run = play(host, "events 120000", settings=MARKERS, env=disk(host, DISK_DELAY_US=20000))
-    assert (events(run.trace), ending(run.trace)["lost"]) == (120000, 0)
+    run = play(host, "events 500000", settings=MARKERS, env=disk(host, DISK_DELAY_US=20000))
+    assert (events(run.trace), ending(run.trace)["lost"]) == (500000, 0)
     stalls = run.trace.slices("tracer", "Stall")
     assert stalls
     assert all(stall.tid == run.pid and stall.dur > 0 for stall in stalls)
@@ -46,7 +46,7 @@ def test_a_slow_disk_stalls_the_program_and_loses_nothing(host):
 
 @pytest.mark.parametrize("cause", ["No space left", "File too large"])
 def test_what_does_not_fit_is_counted(host, cause):
-    # A hundred times what a ring holds.
+    # Many times what a ring holds.
     steps, environment = "events 2500000", disk(host, DISK_SIZE=300000)
     if cause == "File too large":
         steps, environment = f"file-limit 300000 {steps}", {}
@@ -63,23 +63,23 @@ def test_what_does_not_fit_is_counted(host, cause):
 
 def test_a_hung_disk_costs_a_counted_gap(host):
     # Signals keep cutting the wait short, and must not keep it from running out.
-    process, blocker = hanging(host, "timer events 100000 say through")
+    process, blocker = hanging(host, "timer events 400000 say through")
     process.wait_for("through")
     run = process.wait()
     assert run.status == 0
     written, lost = told_totals(run)
-    assert written + lost == 100002
+    assert written + lost == 400002
     assert "recover" in run.stderr
 
     blocker.unlink()
     recover(host, *run.traces)
     end = ending(run.trace)
-    assert end["written"] + end["lost"] == 100002
+    assert end["written"] + end["lost"] == 400002
     assert events(run.trace) == end["written"] > written
 
 
 def test_recording_goes_on_when_the_disk_comes_back(host):
-    process, blocker = hanging(host, "events 100000 say through wait mark back")
+    process, blocker = hanging(host, "events 400000 say through wait mark back")
     process.wait_for("through")
     process.wait_for("no data for 2 s")
     size = process.traces[0].stat().st_size
@@ -88,7 +88,7 @@ def test_recording_goes_on_when_the_disk_comes_back(host):
     process.write("\n")
     run = process.wait()
     written, lost = told_totals(run)
-    assert written + lost == 100003
+    assert written + lost == 400003
     assert run.trace.value(MARKER_COUNT) == written
     assert [gap.args["lost"] for gap in run.trace.slices("tracer", "Lost")] == [lost]
     assert len(run.trace.slices(name="back")) == 1
