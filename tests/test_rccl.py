@@ -212,9 +212,10 @@ def test_rccls_own_tests_pass_under_the_tracer(debian, collective):
     program = debian.stack.prefix / "libexec/rocm/librccl1-tests/UnitTests"
     choice = {"UT_MIN_GPUS": "1", "UT_MAX_GPUS": "1", "UT_PROCESS_MASK": "1"}
     choice |= {"UT_DATATYPES": "ncclFloat32", "UT_REDOPS": "sum"}
-    run = debian.run(
-        program, f"--gtest_filter={collective}.OutOfPlace", env=SIMULATED_RCCL_ENV | choice
-    )
+    # The program does not wait for its worker, and the pipe does.
+    shell = ["bash", "-o", "pipefail", "-c", '"$@" | cat', "bash"]
+    command = [*shell, program, f"--gtest_filter={collective}.OutOfPlace"]
+    run = debian.run(*command, env=SIMULATED_RCCL_ENV | choice)
     traces = [Trace(path) for path in run.traces]
     calls = [call for one in traces for call in one.slices("rccl_api", f"nccl{collective}")]
     copies = [
