@@ -212,8 +212,8 @@ def test_rccls_own_tests_pass_under_the_tracer(debian, collective):
     program = debian.stack.prefix / "libexec/rocm/librccl1-tests/UnitTests"
     choice = {"UT_MIN_GPUS": "1", "UT_MAX_GPUS": "1", "UT_PROCESS_MASK": "1"}
     choice |= {"UT_DATATYPES": "ncclFloat32", "UT_REDOPS": "sum"}
-    # The program does not wait for its worker, and the pipe does.
-    shell = ["bash", "-o", "pipefail", "-c", '"$@" | cat', "bash"]
+    # The program closes its worker's pipes without waiting for it. The worker must not die of that.
+    shell = ["bash", "-o", "pipefail", "-c", 'trap "" PIPE; "$@" | cat', "bash"]
     command = [*shell, program, f"--gtest_filter={collective}.OutOfPlace"]
     run = debian.run(*command, env=SIMULATED_RCCL_ENV | choice)
     traces = [Trace(path) for path in run.traces]
