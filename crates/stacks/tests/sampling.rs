@@ -4,6 +4,7 @@ mod rig;
 
 use std::collections::HashSet;
 use std::process::Command;
+use std::sync::Mutex;
 
 use rig::Folder;
 use rig::Rights::{self, Own, PerfDenied, Unprivileged};
@@ -41,7 +42,12 @@ fn numbers(text: &str) -> Vec<u64> {
 impl Run {
     fn new(folder: &Folder, scenario: &str, setting: &str, rights: Rights) -> Self {
         println!("{scenario} with {setting} and {rights:?}");
-        let (printed, written) = folder.sample(scenario, setting, rights);
+        let (printed, written) = {
+            // Timers fire at the kernel's ticks, which a thread that shares its CPU may miss.
+            static ALONE: Mutex<()> = Mutex::new(());
+            let _alone = ALONE.lock();
+            folder.sample(scenario, setting, rights)
+        };
         let mut run = Self {
             printed: numbers(&printed),
             ..Self::default()
@@ -245,7 +251,7 @@ fn no_system_call_is_interrupted() {
 fn a_library_loaded_in_the_place_of_another_has_its_own_names() {
     for run in each_way("plugins", "cpu:1000") {
         for function in ["first::work", "second::work"] {
-            run.assert_weight(function, 80);
+            run.assert_weight(function, 300);
             assert!(
                 run.within(function).filter(|sample| sample.whole).count() * 10
                     > run.within(function).count() * 9

@@ -112,8 +112,8 @@ static void use_plugin(const char *path, int milliseconds) {
 }
 
 static void plugins(void) {
-    use_plugin("./first.so", 80);
-    use_plugin("./second.so", 80);
+    use_plugin("./first.so", 300);
+    use_plugin("./second.so", 300);
 }
 
 static void *churn_on_thread(void *unused) {
