@@ -104,12 +104,14 @@ impl Run {
         self.within(function).map(|sample| sample.weight).sum()
     }
 
-    /// A loaded machine may starve the sampler, but what that loses is counted.
+    /// A loaded machine may starve the sampler, but what that loses is counted. Timers may then
+    /// also miss the first or last few ticks of a function.
     #[track_caller]
     fn assert_weight(&self, function: &str, expected: u64) {
         let (weight, lost) = (self.weight(function), self.lost);
+        let missed = u64::from(self.messages.contains("CPU-time timers")) * 40;
         assert!(
-            weight + lost >= expected * 7 / 10 && weight <= expected * 13 / 10,
+            weight + lost + missed >= expected * 7 / 10 && weight <= expected * 13 / 10,
             "{function}: {weight} and {lost} lost, not {expected}"
         );
     }
